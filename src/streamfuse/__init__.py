@@ -1,0 +1,28 @@
+"""Fuses conflicting, late and noisy reports into current true values, and rates their sources."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamfuse.engine.fuser import Fuser
+    from streamfuse.engine.records import FusedValue, Rating, Reports
+    from streamfuse.engine.settings import AttributeSettings, FusionSettings, Limits
+
+__all__ = ["AttributeSettings", "FusedValue", "Fuser", "FusionSettings", "Limits", "Rating", "Reports"]
+
+_HOMES = {
+    "AttributeSettings": "engine.settings",
+    "FusedValue": "engine.records",
+    "Fuser": "engine.fuser",
+    "FusionSettings": "engine.settings",
+    "Limits": "engine.settings",
+    "Rating": "engine.records",
+    "Reports": "engine.records",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `streamfuse --help` does not wait for numba."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

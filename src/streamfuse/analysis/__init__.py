@@ -1,0 +1,1 @@
+"""Work in hindsight: whole histories, baselines, evaluation, simulation and plots."""

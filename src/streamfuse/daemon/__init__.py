@@ -1,0 +1,1 @@
+"""The service: Kafka in, Kafka out, with its state, metrics and HTTP."""

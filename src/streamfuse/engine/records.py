@@ -1,0 +1,126 @@
+"""What goes into the engine and what comes out. Times are epoch seconds."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Value = float | int | str | bool | None
+Features = dict[str, float | int | str | bool]
+Status = Literal["ok", "unconfirmed", "disputed", "stale"]
+SourceState = Literal["ok", "new", "silent", "stuck", "copier", "shadow"]
+
+NO_ATTRIBUTE = ""
+ALWAYS = -math.inf
+"""The time of a fixed fact, which is known from the start."""
+
+
+class Key(NamedTuple):
+    entity: str
+    attribute: str = NO_ATTRIBUTE
+
+
+@dataclass(slots=True)
+class Reports:
+    """Reports as columns of equal length. A row without a source is a known truth."""
+
+    entity: Sequence[str]
+    source: Sequence[str | None]
+    value: Sequence[Value] | NDArray[np.float64]
+    time: Sequence[float] | NDArray[np.float64]
+    attribute: Sequence[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.entity)
+
+
+class Refusal(NamedTuple):
+    """A row that the engine did not take."""
+
+    row: int
+    reason: str
+    """One of a few fixed words, fit for a metric label."""
+    detail: str
+
+
+class FusedValue(NamedTuple):
+    """Numbers have `low` and `high`; labels have `confidence` and `alternatives`."""
+
+    entity: str
+    attribute: str
+    value: Value
+    low: float | None
+    high: float | None
+    confidence: float | None
+    alternatives: list[tuple[Value, float]] | None
+    status: Status
+    time: float
+    since: float
+    sources: dict[str, float]
+
+
+@dataclass(slots=True)
+class FusedValues:
+    """The fields of `FusedValue` as columns, which is how encoders want them. Iterating gives rows."""
+
+    entity: list[str]
+    attribute: list[str]
+    value: list[Value]
+    low: list[float | None]
+    high: list[float | None]
+    confidence: list[float | None]
+    alternatives: list[list[tuple[Value, float]] | None]
+    status: list[Status]
+    time: NDArray[np.float64]
+    since: NDArray[np.float64]
+    sources: list[dict[str, float]]
+
+    def __len__(self) -> int:
+        return len(self.entity)
+
+    def __iter__(self) -> Iterator[FusedValue]:
+        columns = (getattr(self, name) for name in FusedValue._fields)
+        lists = (column.tolist() if isinstance(column, np.ndarray) else column for column in columns)
+        return map(FusedValue._make, zip(*lists, strict=True))
+
+
+class Rating(NamedTuple):
+    """Numbers have `noise` and `bias`; labels have `accuracy`."""
+
+    source: str
+    attribute: str
+    reliability: float
+    noise: float | None
+    accuracy: float | None
+    bias: float | None
+    lag_seconds: float
+    miss_rate: float
+    reports: int
+    copies: str | None
+    state: SourceState
+
+
+class WindowReport(NamedTuple):
+    source: str
+    time: float
+    value: Value
+    update: int | None
+    """Its entry in the mapping vector: an index into `Explanation.updates`, or None if it backs none."""
+
+
+class WindowUpdate(NamedTuple):
+    time: float
+    value: Value
+    belief: float
+    """The chance that this update really happened."""
+
+
+class Explanation(NamedTuple):
+    """An entity's window: why its value is what it is."""
+
+    fused: FusedValue
+    updates: list[WindowUpdate]
+    reports: list[WindowReport]

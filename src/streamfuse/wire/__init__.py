@@ -1,0 +1,1 @@
+"""Reports, fused values and state, to and from bytes and files."""
