@@ -1,0 +1,1 @@
+"""What a running daemon tells the outside: metrics, health, ratings and explanations."""

@@ -1,0 +1,68 @@
+"""Bearer tokens for SASL OAUTHBEARER, in the form that each Kafka client asks for."""
+
+import base64
+import time
+from urllib.parse import quote_plus, urlencode
+from urllib.request import Request, urlopen
+
+import orjson
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from streamfuse.daemon.security import SaslSettings
+from streamfuse.logs import conceal
+
+DEFAULT_LIFETIME_SECONDS = 60.0
+"""How long to use a token whose lifetime nobody stated."""
+REQUEST_TIMEOUT_SECONDS = 10.0
+
+
+class TokenError(Exception):
+    """No token could be had. The message is one line, free of secrets."""
+
+
+class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, settings: SaslSettings) -> None:
+        self._settings = settings
+        self._token = ""
+        self._renew_at = self._expires_at = 0.0
+
+    def token(self) -> str:
+        """May block on the token endpoint. Raises TokenError."""
+        now = time.time()
+        if self._settings.token_url is None:
+            self._token, self._expires_at = self._read(), now + DEFAULT_LIFETIME_SECONDS
+        elif now >= self._renew_at:
+            self._token, lifetime = self._fetch()
+            self._renew_at, self._expires_at = now + lifetime / 2, now + lifetime
+        return self._token
+
+    def extensions(self) -> dict[str, str]:
+        return self._settings.extensions
+
+    def for_confluent(self, _config: str | None) -> tuple[str, float, str, dict[str, str]]:
+        return self.token(), self._expires_at, self._settings.client_id or "streamfuse", self.extensions()
+
+    def _read(self) -> str:
+        try:
+            return self._settings.secret("token") or ""
+        except ValueError as error:
+            raise TokenError(str(error)) from None
+
+    def _fetch(self) -> tuple[str, float]:
+        settings = self._settings
+        form = {"grant_type": "client_credentials"} | ({"scope": settings.scope} if settings.scope else {})
+        request = Request(str(settings.token_url), urlencode(form).encode())
+        try:
+            login = ":".join(
+                quote_plus(p or "") for p in (settings.client_id, settings.secret("client_secret"))
+            )
+            request.add_unredirected_header(
+                "Authorization", f"Basic {base64.b64encode(login.encode()).decode()}"
+            )
+            with urlopen(request, timeout=REQUEST_TIMEOUT_SECONDS) as response:
+                grant = orjson.loads(response.read())
+            return conceal(str(grant["access_token"])), float(
+                grant.get("expires_in", DEFAULT_LIFETIME_SECONDS)
+            )
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise TokenError(f"{settings.token_url} gave no access_token: {error}") from None
