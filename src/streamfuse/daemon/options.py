@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 import orjson
-from pydantic import SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
 from streamfuse.daemon.security import Section, SecuritySettings
 from streamfuse.logs import conceal
@@ -31,9 +31,9 @@ SECRET_NAME = re.compile(r"password|passphrase|secret|\.pem$|jaas|oauthbearer\.c
 class ClientOptions(Section):
     """Passed to the Kafka client as they are. Dots and underscores in a name mean the same."""
 
-    all: Options = {}
-    consumer: Options = {}
-    producer: Options = {}
+    all: Options = Field(default_factory=dict)
+    consumer: Options = Field(default_factory=dict)
+    producer: Options = Field(default_factory=dict)
 
     @field_validator("*", mode="before")
     @classmethod

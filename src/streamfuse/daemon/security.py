@@ -4,7 +4,16 @@ import ssl
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, FilePath, HttpUrl, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    model_validator,
+)
 
 from streamfuse.logs import conceal
 
@@ -95,7 +104,7 @@ class SaslSettings(Section):
     client_secret: Secret | None = None
     client_secret_file: FilePath | None = None
     scope: str | None = None
-    extensions: dict[str, str] = {}
+    extensions: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -3,6 +3,7 @@
 import errno
 import logging
 import socket
+import sys
 import threading
 import time
 from functools import partial
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from prometheus_client import disable_created_metrics
 
+from streamfuse.daemon.http.engine_metrics import EngineMetrics
 from streamfuse.daemon.http.questions import Questions
 from streamfuse.daemon.http.routes import Routes
 from streamfuse.daemon.http.settings import DEFAULT_PORT, HttpSettings
@@ -38,6 +40,7 @@ class Monitor:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.metrics = Metrics()
         self.metrics.ready.set_function(lambda: self.waiting_for is None)
+        self.metrics.registry.register(EngineMetrics(self.questions, settings.max_rated_sources))
         self._last_turn = time.monotonic()
         self._server: _Server | None = None
 
@@ -87,4 +90,10 @@ class _Server(ThreadingHTTPServer):
         TCPServer.server_bind(self)  # HTTPServer's own looks the host up in DNS, which can take seconds
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("A request from %s broke off", client_address[0], exc_info=True)
+        gone = isinstance(sys.exception(), ConnectionError)
+        log.log(
+            logging.DEBUG if gone else logging.ERROR,
+            "A request from %s failed",
+            client_address[0],
+            exc_info=True,
+        )
