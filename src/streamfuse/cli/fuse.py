@@ -1,0 +1,2 @@
+def fuse() -> None:
+    """Fuse a file or a pipe of reports."""

@@ -1,0 +1,152 @@
+"""Picks the fields of reports out of users' own messages."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import orjson
+
+from streamfuse.wire.checks import MISSING, Faults
+from streamfuse.wire.settings import Constant, Mapping, Selector
+
+STANDARD = Mapping()
+FIELDS = ("entity", "attribute", "source", "value", "time")
+
+
+class Envelope(NamedTuple):
+    """What a Kafka record holds beside its value."""
+
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] | None = None
+    timestamp: float | None = None
+    """Epoch seconds."""
+
+
+Envelopes = Callable[[int], Envelope]
+"""By the record's index. Called only where needed, since most records need none."""
+
+
+class Fields(NamedTuple):
+    """Columns not yet checked, and the index of the record that each row came from."""
+
+    origins: Sequence[int]
+    entity: list[Any]
+    attribute: list[Any]
+    source: list[Any]
+    value: list[Any]
+    time: list[Any]
+
+
+def pick_fields(
+    documents: list[dict[str, Any]], mapping: Mapping, topic: str, envelope: Envelopes, faults: Faults
+) -> Fields:
+    """Notes in `faults` each record that holds nothing to fuse."""
+    rows = _Rows(range(len(documents)), documents, documents, topic, envelope)
+    if mapping.each is not None:
+        rows = rows.unfolded(mapping.each, faults)
+    entity, source, time = map(rows.column, (mapping.entity, mapping.source, mapping.time))
+    if not mapping.values:
+        return Fields(
+            rows.origins, entity, rows.column(mapping.attribute), source, rows.column(mapping.value), time
+        )
+    columns = [(attribute, rows.column(selector)) for attribute, selector in mapping.values.items()]
+    found = [
+        (origin, entity[row], attribute, source[row], column[row], time[row])
+        for row, origin in enumerate(rows.origins)
+        for attribute, column in columns
+        if column[row] is not MISSING
+    ]
+    fields = _as_columns(found)
+    for origin in set(rows.origins).difference(fields.origins):
+        faults.setdefault(origin, ("value", f"the record has none of {', '.join(mapping.values)}"))
+    return fields
+
+
+def pick_truths(
+    documents: list[dict[str, Any]], mapping: Mapping, topic: str, envelope: Envelopes, faults: Faults
+) -> Fields:
+    """A known truth with none but the standard fields is read as it is, and any other as reports are."""
+    standard = {
+        at for at, fields in enumerate(documents) if {"entity", "value"} <= fields.keys() <= {*FIELDS}
+    }
+    unmapped: Faults = {}
+    plain = zip(*pick_fields(documents, STANDARD, topic, envelope, {}), strict=True)
+    mapped = zip(*pick_fields(documents, mapping, topic, envelope, unmapped), strict=True)
+    for origin in unmapped.keys() - standard:
+        faults.setdefault(origin, unmapped[origin])
+    rows = [row for row in plain if row[0] in standard] + [row for row in mapped if row[0] not in standard]
+    return _as_columns(sorted(rows, key=itemgetter(0)))
+
+
+def _as_columns(rows: Sequence[tuple[Any, ...]]) -> Fields:
+    return Fields(*([row[index] for row in rows] for index in range(len(Fields._fields))))
+
+
+def spelled(selector: Selector) -> str:
+    if isinstance(selector, Constant):
+        return repr(selector.constant)
+    return selector if isinstance(selector, str) else ".".join(selector)
+
+
+class _Rows(NamedTuple):
+    origins: Sequence[int]
+    documents: list[dict[str, Any]]
+    items: list[Any]
+    topic: str
+    envelope: Envelopes
+
+    def unfolded(self, each: Selector, faults: Faults) -> "_Rows":
+        origins, items = [], []
+        for origin, found in enumerate(self.column(each)):
+            if type(found) is list and found:
+                origins += [origin] * len(found)
+                items += found
+            else:
+                faults.setdefault(origin, ("value", f"{spelled(each)} is not a list with items"))
+        return self._replace(origins=origins, documents=[self.documents[at] for at in origins], items=items)
+
+    def column(self, selector: Selector) -> list[Any]:
+        if isinstance(selector, Constant):
+            return [selector.constant] * len(self.origins)
+        if isinstance(selector, tuple):
+            return _follow(self.documents, selector)
+        match selector.split("."):
+            case [field] if field[0] != "$":
+                return [document.get(field, MISSING) for document in self.documents]
+            case ["$topic", *path]:
+                return _follow([self.topic.split(".") if path else self.topic], path) * len(self.origins)
+            case ["$item", *path]:
+                return _follow(self.items, path)
+            case ["$key", *path]:
+                keys = (self.envelope(origin).key for origin in self.origins)
+                return _follow([_read(key, orjson.loads if path else bytes.decode) for key in keys], path)
+            case ["$header", *path]:
+                name = ".".join(path)
+                headers = (dict(self.envelope(origin).headers or ()) for origin in self.origins)
+                return [_read(header.get(name), bytes.decode) for header in headers]
+            case path:
+                # Flattened messages and CSV headers hold the dots in the name.
+                nested = _follow(self.documents, path)
+                return [flat.get(selector, cell) for flat, cell in zip(self.documents, nested, strict=True)]
+
+
+def _follow(column: list[Any], path: Sequence[str]) -> list[Any]:
+    for step in path:
+        column = [cell.get(step, MISSING) if type(cell) is dict else _item(cell, step) for cell in column]
+    return column
+
+
+def _item(cell: Any, step: str) -> Any:
+    if type(cell) is list:
+        with suppress(ValueError, IndexError):
+            return cell[int(step)]
+    return MISSING
+
+
+def _read(raw: bytes | None, parse: Callable[[bytes], Any]) -> Any:
+    """Bytes that cannot be read are left for the field's check to refuse and show."""
+    try:
+        return MISSING if raw is None else parse(raw)
+    except ValueError:
+        return raw

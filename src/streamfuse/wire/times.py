@@ -1,0 +1,68 @@
+"""Times as users write them, to epoch seconds."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfuse.errors import quoted
+from streamfuse.wire.checks import MISSING, BadRecordError, Faults, check_each
+from streamfuse.wire.settings import Mapping
+
+EARLIEST = -62_135_596_800.0
+LATEST = 253_402_300_799.0
+"""RFC 3339 has the years 1 to 9999."""
+
+# 1e11 s is the year 5138, and 1e11 ms is 1973.
+_UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
+_PER_SECOND = np.array([1.0, 1e3, 1e6, 1e9])
+_EPOCH_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+
+
+def times(column: list[Any], mapping: Mapping, faults: Faults) -> NDArray[np.float64]:
+    types = set(map(type, column))
+    if types <= {int, float} and not mapping.time_format:
+        return _in_seconds(np.array(column, dtype=np.float64))
+    if types == {str} and not mapping.time_format:
+        with suppress(ValueError):
+            moments = list(map(datetime.fromisoformat, column))
+            if all(map(attrgetter("tzinfo"), moments)):
+                return np.array(list(map(datetime.timestamp, moments)))
+    zone = ZoneInfo(mapping.time_zone)
+    return np.array(check_each(column, lambda cell: _time(cell, mapping.time_format, zone), faults, 0.0))
+
+
+def _in_seconds(epoch: Any) -> Any:
+    return epoch / _PER_SECOND[_UNIT_BOUNDS.searchsorted(abs(epoch), side="right")]
+
+
+def _time(cell: Any, spelling: str | None, zone: ZoneInfo) -> float:
+    if isinstance(cell, Seconds):
+        return cell
+    if cell is MISSING or cell is None or cell == "":
+        raise BadRecordError("time", "time is missing")
+    if type(cell) in (str, int, float):
+        text = str(cell).strip()
+        if spelling:
+            with suppress(ValueError):
+                return _timestamp(datetime.strptime(text, spelling), zone)
+        if _EPOCH_NUMBER.fullmatch(text) and not (type(cell) is str and _COMPACT_DATE.fullmatch(text)):
+            return float(_in_seconds(float(text)))
+        with suppress(ValueError):
+            return _timestamp(datetime.fromisoformat(text.upper().removesuffix(" UTC")), zone)
+    expected = f"does not fit {spelling}" if spelling else "is neither ISO 8601 nor an epoch number"
+    raise BadRecordError("time", f"time {quoted(cell)} {expected} (see time_format)")
+
+
+def _timestamp(moment: datetime, zone: ZoneInfo) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+
+
+class Seconds(float):
+    """A time that is already in epoch seconds, such as a record's timestamp."""
