@@ -9,6 +9,7 @@ import orjson
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamfuse.daemon.security import SaslSettings
+from streamfuse.errors import UserError
 from streamfuse.logs import conceal
 
 DEFAULT_LIFETIME_SECONDS = 60.0
@@ -16,8 +17,8 @@ DEFAULT_LIFETIME_SECONDS = 60.0
 REQUEST_TIMEOUT_SECONDS = 10.0
 
 
-class TokenError(Exception):
-    """No token could be had. The message is one line, free of secrets."""
+class TokenError(UserError):
+    """The token endpoint gave none."""
 
 
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
@@ -27,10 +28,13 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         self._renew_at = self._expires_at = 0.0
 
     def token(self) -> str:
-        """May block on the token endpoint. Raises TokenError."""
+        """May block on the token endpoint. Raises UserError."""
         now = time.time()
         if self._settings.token_url is None:
-            self._token, self._expires_at = self._read(), now + DEFAULT_LIFETIME_SECONDS
+            self._token, self._expires_at = (
+                self._settings.secret("token") or "",
+                now + DEFAULT_LIFETIME_SECONDS,
+            )
         elif now >= self._renew_at:
             self._token, lifetime = self._fetch()
             self._renew_at, self._expires_at = now + lifetime / 2, now + lifetime
@@ -41,12 +45,6 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def for_confluent(self, _config: str | None) -> tuple[str, float, str, dict[str, str]]:
         return self.token(), self._expires_at, self._settings.client_id or "streamfuse", self.extensions()
-
-    def _read(self) -> str:
-        try:
-            return self._settings.secret("token") or ""
-        except ValueError as error:
-            raise TokenError(str(error)) from None
 
     def _fetch(self) -> tuple[str, float]:
         settings = self._settings

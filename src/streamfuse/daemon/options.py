@@ -7,7 +7,8 @@ from typing import Any, Literal
 import orjson
 from pydantic import Field, SecretStr, field_validator
 
-from streamfuse.daemon.security import Section, SecuritySettings
+from streamfuse.config import Section
+from streamfuse.daemon.security import SecuritySettings
 from streamfuse.logs import conceal
 
 Client = Literal["kafka-python", "confluent"]
@@ -53,7 +54,9 @@ class ClientOptions(Section):
 def client_options(
     security: SecuritySettings, options: ClientOptions, client: Client, role: Role
 ) -> dict[str, Any]:
-    """Keyword arguments for kafka-python, or a configuration for confluent-kafka."""
+    """Keyword arguments for kafka-python, or a configuration for confluent-kafka. Raises UserError."""
+    if security.sasl:
+        security.sasl.check_credentials()
     passed = options.all | {"consumer": options.consumer, "producer": options.producer, "admin": {}}[role]
     values = {name: _plain(value) for name, value in passed.items()}
     if client == "confluent":
@@ -83,6 +86,7 @@ def _for_confluent(security: SecuritySettings) -> dict[str, Any]:
     options: dict[str, Any] = {"security.protocol": security.protocol}
     if security.encrypted:
         tls = security.tls
+        tls.context()  # for its clear errors
         files = {"ca": tls.ca_file, "certificate": tls.cert_file, "key": tls.key_file}
         options |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
         options["ssl.endpoint.identification.algorithm"] = "https" if tls.check_hostname else "none"

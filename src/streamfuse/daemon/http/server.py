@@ -58,8 +58,7 @@ class Monitor:
         if self.settings.enabled:
             self._server = self._listen(DEFAULT_PORT if self.settings.port is None else self.settings.port)
             threading.Thread(target=self._server.serve_forever, args=(0.1,), name="http", daemon=True).start()
-            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.settings.host, self.settings.host)
-            self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_address[1]}"
+            self.url = self.settings.url(self._server.server_address[1])
             log.info("Serving the page and /metrics at %s", self.url)
         return self
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from streamfuse.daemon.security import Section
+from streamfuse.config import Section
 
 DEFAULT_PORT = 9480
 
@@ -19,3 +19,8 @@ class HttpSettings(Section):
     """Names under which the page may be asked for, beside localhost and IP addresses."""
     max_rated_sources: int = Field(100, ge=0)
     """How many sources get their own series in /metrics: those with most reports."""
+
+    def url(self, port: int | None = None) -> str:
+        """Where this machine reaches the server."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{port or self.port or DEFAULT_PORT}"
