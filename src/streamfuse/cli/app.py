@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 
 from streamfuse import logs
+from streamfuse.cli.ask import explain, sources
 from streamfuse.cli.fuse import fuse
 from streamfuse.errors import UserError
 
 COMMANDS: list[Callable[..., None]] = [
     fuse,
+    sources,
+    explain,
 ]
 
 # Plain help is three times quicker than rich's, and a plain traceback shows no secret held in a local.
