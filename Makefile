@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint clean
+.PHONY: kafka install demo test lint clean
 
 install: $(INSTALLED)
 
@@ -18,6 +18,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+kafka: $(INSTALLED)
+	$(BIN)/python -m tools.local_kafka $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

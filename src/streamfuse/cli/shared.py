@@ -13,7 +13,7 @@ import typer
 from streamfuse.errors import UserError
 
 if TYPE_CHECKING:
-    from streamfuse.config import Settings
+    from streamfuse.daemon.settings import DaemonSettings
     from streamfuse.wire.files import FileReader
 
 log = logging.getLogger(__name__)
@@ -36,11 +36,11 @@ MapOption = Annotated[
 StaticOption = Annotated[bool | None, typer.Option("--static", help="The facts never change.")]
 
 
-def load_settings(config: Path | None, mapping: list[str] | None = None, **flags: Any) -> "Settings":
+def load_settings(config: Path | None, mapping: list[str] | None = None, **flags: Any) -> "DaemonSettings":
     """Flags over environment over file. Flags nest as the file's tables do, and None means not given."""
-    from streamfuse.config import Settings
+    from streamfuse.daemon.settings import DaemonSettings
 
-    settings = Settings.load(config, **flags)
+    settings = DaemonSettings.load(config, **flags)
     return settings.remapped(dict(pair.partition("=")[::2] for pair in mapping)) if mapping else settings
 
 
@@ -52,7 +52,7 @@ def compile_kernels() -> None:
     Fuser.compile()
 
 
-def file_reader(settings: "Settings") -> "FileReader":
+def file_reader(settings: "DaemonSettings") -> "FileReader":
     from streamfuse.wire.files import FileReader
 
     return FileReader(settings.decoder())

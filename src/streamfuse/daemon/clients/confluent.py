@@ -1,0 +1,352 @@
+"""The interface over confluent-kafka, which wraps librdkafka."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, cast
+
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+
+from streamfuse.daemon.clients.interface import (
+    Headers,
+    KafkaFaultError,
+    Listener,
+    OffsetGoneError,
+    Partition,
+    Record,
+    StaleTicketError,
+    Topic,
+    Write,
+)
+from streamfuse.daemon.options import Role, client_options
+from streamfuse.daemon.settings import DaemonSettings
+from streamfuse.errors import UserError
+
+DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError._INVALID_ARG,
+}
+STALE = {KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID}
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        error = exception.args[0]
+        if error.code() in DENIED:
+            raise UserError(f"Kafka refused: {error.str()}") from None
+        raise KafkaFaultError(error.str()) from None
+
+
+class Client:
+    name = "confluent"
+
+    def __init__(self, settings: DaemonSettings) -> None:
+        self.settings = settings
+        self.timeout = settings.session_timeout
+        self.milliseconds = int(settings.session_timeout * 1000)
+
+    def cluster(self) -> "Cluster":
+        return Cluster(self)
+
+    def reader(self) -> "Reader":
+        return Reader(self)
+
+    def writer(self, transactional_id: str) -> "Writer":
+        return Writer(self, transactional_id)
+
+    def member(self, topic: str, listener: Listener) -> "Member":
+        return Member(self, topic, listener)
+
+    @_translated()
+    def connect(self, kind: Any, role: Role, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
+        common = {
+            "bootstrap.servers": self.settings.brokers,
+            "client.id": self.settings.name,
+            "reconnect.backoff.max.ms": 1000,
+            "socket.nagle.disable": True,
+            "enable.metrics.push": False,
+            "logger": logging.getLogger("kafka.librdkafka"),
+        }
+        given = client_options(self.settings.security, self.settings.options, "confluent", role)
+        return kind(common | tunable | given | fixed)
+
+
+class Cluster:
+    def __init__(self, client: Client) -> None:
+        self._timeout = client.timeout
+        self._errors: list[KafkaError] = []
+        self._admin = client.connect(AdminClient, "admin", {}, {"error_cb": self._errors.append})
+
+    @_translated()
+    def topics(self) -> dict[str, int]:
+        # A wrong password shows only in the error callback, so look there between ever longer waits.
+        for share in (1 / 16, 3 / 16, 3 / 4):
+            with suppress(KafkaException):
+                self._admin.poll(0)
+                self._errors.clear()
+                topics = self._admin.list_topics(timeout=self._timeout * share).topics
+                return {name: len(topic.partitions) for name, topic in topics.items() if not topic.error}
+            self._admin.poll(0)
+            for error in self._errors:
+                if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+                    raise UserError(f"cannot log in to Kafka: {error.str()}")
+        causes = [error.str() for error in self._errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+        raise KafkaFaultError(causes[-1] if causes else "no broker answers")
+
+    @_translated()
+    def create(self, topic: Topic, replicas: int | None) -> str | None:
+        metadata = self._admin.list_topics(timeout=self._timeout)
+        if _is_mock(metadata):  # it has no CreateTopics, but makes any topic that is asked about
+            self._admin.list_topics(topic.name, timeout=self._timeout)
+            return None
+        replicas = replicas or min(3, len(metadata.brokers))
+        new = NewTopic(topic.name, topic.partitions, replicas, config=dict(topic.config))
+        failure = self._admin.create_topics([new], request_timeout=self._timeout)[topic.name].exception()
+        if failure is None or failure.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
+            return None
+        if failure.args[0].code() < 0:  # librdkafka's own codes: the broker gave no answer
+            raise failure
+        return str(failure.args[0].str())
+
+    @_translated()
+    def cleanup_policy(self, topic: str) -> str | None:
+        if _is_mock(self._admin.list_topics(timeout=self._timeout)):
+            return None
+        resource = ConfigResource("topic", topic)
+        answer = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
+        return None if answer.exception() else str(answer.result()["cleanup.policy"].value)
+
+    @_translated()
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        def offsets(which: Any) -> dict[Partition, int]:
+            answers = self._admin.list_offsets(
+                {TopicPartition(*partition): which for partition in partitions},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=self._timeout,
+            )
+            return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
+
+        if not partitions:
+            return {}
+        first, end = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
+        return {partition: range(first[partition], end[partition]) for partition in partitions}
+
+    def close(self) -> None:
+        del self._admin
+
+
+class Reader:
+    def __init__(self, client: Client) -> None:
+        tunable = {
+            "fetch.wait.max.ms": 50,
+            "fetch.queue.backoff.ms": 10,
+            "max.partition.fetch.bytes": 1 << 18,
+            "queued.max.messages.kbytes": 1 << 14,
+        }
+        fixed = {
+            "group.id": client.settings.name,
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+        }
+        self._consumer = client.connect(Consumer, "consumer", tunable, fixed)
+
+    @_translated()
+    def add(self, offsets: Mapping[Partition, int]) -> None:
+        self._consumer.incremental_assign([TopicPartition(*at, offset) for at, offset in offsets.items()])
+
+    @_translated()
+    def remove(self, partitions: Collection[Partition]) -> None:
+        places = [TopicPartition(*partition) for partition in partitions]
+        self._consumer.resume(places)  # or the pause would outlast a later `add`
+        self._consumer.incremental_unassign(places)
+
+    @_translated()
+    def pause(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
+
+    @_translated()
+    def poll(self, limit: int, timeout: float) -> dict[Partition, list[Record]]:
+        messages = self._consumer.consume(limit, 0)
+        if not messages and timeout:  # `consume` waits until it has all that it was asked for
+            messages = self._consumer.consume(1, timeout)
+            messages += self._consumer.consume(limit, 0) if messages else []
+        for message in filter(Message.error, messages):
+            if message.error().code() == KafkaError._AUTO_OFFSET_RESET:
+                raise OffsetGoneError(Partition(message.topic(), message.partition()))
+            raise KafkaException(message.error())
+        try:
+            headers = list(map(Message.headers, messages))
+        except (UnicodeDecodeError, SystemError):
+            headers = list(map(_readable_headers, messages))
+        columns = zip(
+            map(Message.topic, messages),
+            map(Message.partition, messages),
+            map(Message.offset, messages),
+            [message.timestamp()[1] for message in messages],
+            map(Message.key, messages),
+            map(Message.value, messages),
+            headers,
+            strict=True,
+        )
+        polled: dict[Partition, list[Record]] = defaultdict(list)
+        for place, records in groupby(map(partial(tuple.__new__, Record), columns), itemgetter(0, 1)):
+            polled[Partition(*place)] += records
+        return dict(polled)
+
+    @_translated()
+    def position(self, partition: Partition) -> int | None:
+        offset: int = self._consumer.position([TopicPartition(*partition)])[0].offset
+        return offset if offset >= 0 else None
+
+    @_translated()
+    def end(self, partition: Partition) -> int | None:
+        offset: int = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)[1]
+        return offset if offset >= 0 else None
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class Writer:
+    def __init__(self, client: Client, transactional_id: str) -> None:
+        self._timeout = client.timeout
+        tunable = {
+            "linger.ms": 20,
+            "retry.backoff.ms": 5,  # also the wait for the last transaction's markers
+            "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 1 << 18,
+            "transaction.timeout.ms": client.milliseconds,
+        }
+        fixed = {"transactional.id": transactional_id, "partitioner": "murmur2_random"}
+        self._producer = client.connect(Producer, "producer", tunable, fixed)
+
+    @_translated()
+    def open(self) -> None:
+        self._producer.poll(0)
+        self._producer.init_transactions(self._timeout)
+
+    @_translated()
+    def begin(self, writes: Sequence[Write]) -> None:
+        self._producer.begin_transaction()
+        for topic, keys, values, partition, headers in writes:
+            produce = self._producer.produce
+            if headers:
+                produce = partial(produce, headers=list(headers))
+            number = -1 if partition is None else partition
+            for key, value in zip(keys, values, strict=True):
+                try:
+                    produce(topic, value, key, number)
+                except BufferError:
+                    self._flush()
+                    produce(topic, value, key, number)
+        self._flush()
+
+    @_translated()
+    def claim(self, offsets: Mapping[Partition, int], ticket: object) -> None:
+        places = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        try:
+            self._producer.send_offsets_to_transaction(places, ticket, self._timeout)
+        except KafkaException as exception:
+            if exception.args[0].code() not in STALE:
+                raise
+            self._producer.abort_transaction(self._timeout)
+            raise StaleTicketError(exception.args[0].str()) from None
+
+    @_translated()
+    def commit(self) -> None:
+        self._producer.commit_transaction(self._timeout)
+
+    def close(self) -> None:
+        with suppress(KafkaException):  # it raises the fault that it is being closed for
+            self._producer.purge(blocking=False)
+            self._producer.flush(0)
+
+    def _flush(self) -> None:
+        if self._producer.flush(self._timeout):
+            raise KafkaFaultError("the brokers did not take a transaction's records in time")
+
+
+class Member:
+    def __init__(self, client: Client, topic: str, listener: Listener) -> None:
+        self._listener = listener
+        self._shards: frozenset[int] = frozenset()
+        self._closing = False
+        tunable = {
+            "session.timeout.ms": client.milliseconds,
+            "heartbeat.interval.ms": min(500, client.milliseconds // 6),
+        }
+        fixed = {
+            "group.id": client.settings.name,
+            "partition.assignment.strategy": "cooperative-sticky",
+            "enable.auto.commit": False,
+        }
+        self._consumer = client.connect(Consumer, "consumer", tunable, fixed)
+        self._consumer.subscribe(
+            [topic], on_assign=self._gain, on_revoke=self._give, on_lost=lambda *_: listener.lost()
+        )
+
+    @_translated()
+    def poll(self, timeout: float) -> None:
+        if (message := self._consumer.poll(timeout)) is not None and message.error():
+            raise KafkaException(message.error())
+
+    def close(self) -> None:
+        self._closing = True
+        self._consumer.close()
+
+    def _gain(self, _: Consumer, places: list[TopicPartition]) -> None:
+        self._consumer.incremental_assign(
+            [TopicPartition(at.topic, at.partition, OFFSET_END) for at in places]
+        )
+        self._consumer.pause(places)
+        self._tell(self._shards | {place.partition for place in places})
+
+    def _give(self, _: Consumer, places: list[TopicPartition]) -> None:
+        self._tell(self._shards - {place.partition for place in places})
+
+    def _tell(self, shards: frozenset[int]) -> None:
+        self._shards = shards
+        if self._closing:
+            return
+        ticket = self._consumer.consumer_group_metadata()
+        if self._consumer.memberid():
+            self._listener.assigned(shards, ticket)
+        else:  # a broker does not check a ticket without a member id
+            self._listener.lost()
+
+
+def _is_mock(metadata: Any) -> bool:
+    return str(metadata.cluster_id).startswith("mockCluster")
+
+
+def _readable_headers(message: Message) -> Headers | None:
+    """The wrapper cannot return headers if one's name is not UTF-8."""
+    try:
+        return cast(Headers, message.headers())
+    except (UnicodeDecodeError, SystemError):
+        return None

@@ -1,0 +1,296 @@
+"""The interface over kafka-python."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import Any
+
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
+from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.net import KafkaConnectionManager, NetworkSelector
+from kafka.partitioner import murmur2
+
+from streamfuse.daemon.clients.interface import (
+    KafkaFaultError,
+    Listener,
+    OffsetGoneError,
+    Partition,
+    Record,
+    StaleTicketError,
+    Topic,
+    Write,
+)
+from streamfuse.daemon.options import Role, client_options
+from streamfuse.daemon.settings import DaemonSettings
+from streamfuse.errors import UserError
+
+DENIED = (
+    errors.AuthorizationError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+    errors.MessageSizeTooLargeError,
+    errors.KafkaConfigurationError,
+)
+LOGIN_FAILED = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+_fields = attrgetter("topic", "partition", "offset", "timestamp", "key", "value", "headers")
+_murmur2 = lru_cache(maxsize=1 << 17)(murmur2)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except DENIED as error:
+        raise UserError(f"Kafka refused: {error}") from None
+    except (errors.KafkaError, OSError) as error:
+        if isinstance(error, LOGIN_FAILED) or "[SSL" in str(error):
+            raise UserError(f"cannot log in to Kafka: {error}") from None
+        raise KafkaFaultError(str(error)) from None
+
+
+class Client:
+    name = "kafka-python"
+
+    def __init__(self, settings: DaemonSettings) -> None:
+        self.settings = settings
+        self.milliseconds = int(settings.session_timeout * 1000)
+
+    def cluster(self) -> "Cluster":
+        return Cluster(self)
+
+    def reader(self) -> "Reader":
+        return Reader(self)
+
+    def writer(self, transactional_id: str) -> "Writer":
+        return Writer(self, transactional_id)
+
+    def member(self, topic: str, listener: Listener) -> "Member":
+        return Member(self, topic, listener)
+
+    @_translated()
+    def connect(self, kind: Any, role: Role, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
+        common = {
+            "bootstrap_servers": self.settings.brokers,
+            "client_id": self.settings.name,
+            "bootstrap_timeout_ms": self.milliseconds,
+            "request_timeout_ms": self.milliseconds,
+            "reconnect_backoff_max_ms": 1000,
+        }
+        given = client_options(self.settings.security, self.settings.options, "kafka-python", role)
+        try:
+            return kind(**(common | tunable | given | fixed))
+        except ValueError as error:
+            raise UserError(f"bad client options: {error}") from None
+
+    def consumer(self, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
+        common = {"enable_auto_commit": False, "allow_auto_create_topics": False, "metrics_enabled": False}
+        return self.connect(KafkaConsumer, "consumer", tunable, common | fixed)
+
+
+def _greet(**config: Any) -> None:
+    """Raises why no broker lets us in. The client's own bootstrap hides a wrong password in a timeout."""
+
+    async def connect(node: object) -> None:
+        await manager.get_connection(node, config["bootstrap_timeout_ms"], refresh_metadata_on_err=False)
+
+    with closing(NetworkSelector()) as net, closing(KafkaConnectionManager(net, **config)) as manager:
+        *others, last = manager.cluster.bootstrap_brokers()
+        for broker in others:
+            with suppress(KafkaFaultError), _translated():
+                manager.run(connect, broker.node_id)
+                return
+        manager.run(connect, last.node_id)
+
+
+class Cluster:
+    def __init__(self, client: Client) -> None:
+        client.connect(_greet, "admin", {}, {})
+        self._admin = client.connect(KafkaAdminClient, "admin", {}, {})
+        self._consumer = client.consumer({}, {"isolation_level": "read_uncommitted"})
+
+    @_translated()
+    def topics(self) -> dict[str, int]:
+        described = self._admin.describe_topics()
+        return {topic["name"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
+
+    @_translated()
+    def create(self, topic: Topic, replicas: int | None) -> str | None:
+        replicas = replicas or min(3, len(self._admin.describe_cluster()["brokers"]))
+        new = {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": topic.config}
+        answer = self._admin.create_topics({topic.name: new}, raise_errors=False)["topics"][0]
+        if answer["error_code"] in (0, errors.TopicAlreadyExistsError.errno):
+            return None
+        return str(answer["error_message"] or errors.for_code(answer["error_code"]).message)
+
+    def cleanup_policy(self, topic: str) -> str | None:
+        with suppress(errors.KafkaError, KeyError):
+            configs = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+            return str(configs["topic"][topic]["cleanup.policy"]["value"])
+        return None
+
+    @_translated()
+    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        places = [TopicPartition(*partition) for partition in partitions]
+        first, end = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
+        return {Partition(*place): range(first[place], end[place]) for place in places}
+
+    def close(self) -> None:
+        self._admin.close()
+        self._consumer.close()
+
+
+class Reader:
+    def __init__(self, client: Client) -> None:
+        tunable = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": 1 << 18, "fetch_max_bytes": 1 << 24}
+        fixed = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
+        self._consumer = client.consumer(tunable, fixed)
+
+    @_translated()
+    def add(self, offsets: Mapping[Partition, int]) -> None:
+        places = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        self._consumer.assign([*self._consumer.assignment(), *places])
+        for place, offset in places.items():
+            self._consumer.seek(place, offset)
+
+    @_translated()
+    def remove(self, partitions: Collection[Partition]) -> None:
+        self._consumer.assign(list(self._consumer.assignment() - set(partitions)))
+
+    @_translated()
+    def pause(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
+
+    @_translated()
+    def poll(self, limit: int, timeout: float) -> dict[Partition, list[Record]]:
+        try:
+            polled = self._consumer.poll(timeout * 1000, limit)
+        except errors.OffsetOutOfRangeError as error:
+            raise OffsetGoneError(Partition(*next(iter(error.args[0])))) from None
+        record = partial(tuple.__new__, Record)
+        return {Partition(*at): list(map(record, map(_fields, found))) for at, found in polled.items()}
+
+    @_translated()
+    def position(self, partition: Partition) -> int | None:
+        offset: int | None = self._consumer.position(TopicPartition(*partition), timeout_ms=0)
+        return offset
+
+    @_translated()
+    def end(self, partition: Partition) -> int | None:
+        offset: int | None = self._consumer.highwater(TopicPartition(*partition))
+        return offset
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class Writer:
+    def __init__(self, client: Client, transactional_id: str) -> None:
+        tunable = {
+            "linger_ms": 500,  # a flush ends each transaction, and waking the sender before it costs time
+            "batch_size": 1 << 19,
+            "retry_backoff_ms": 5,
+            "max_block_ms": client.milliseconds,
+            "transaction_timeout_ms": client.milliseconds,
+            "delivery_timeout_ms": 2 * client.milliseconds + 500,
+        }
+        fixed = {
+            "transactional_id": transactional_id,
+            "allow_auto_create_topics": False,
+            "metrics_enabled": False,
+        }
+        self._producer = client.connect(KafkaProducer, "producer", tunable, fixed)
+
+    @_translated()
+    def open(self) -> None:
+        self._producer.init_transactions()
+
+    @_translated()
+    def begin(self, writes: Sequence[Write]) -> None:
+        self._producer.begin_transaction()
+        send = self._producer.send
+        for topic, keys, values, partition, headers in writes:
+            count = len(self._producer.partitions_for(topic))
+            named = [(name, value or b"") for name, value in headers or ()]  # it takes no null header
+            for key, value in zip(keys, values, strict=True):
+                number = partition
+                if number is None and key is not None:
+                    number = (_murmur2(key) & 0x7FFFFFFF) % count
+                send(topic, value, key, named, number)
+        self._producer.flush()
+
+    @_translated()
+    def claim(self, offsets: Mapping[Partition, int], ticket: object) -> None:
+        places = {TopicPartition(*at): OffsetAndMetadata(offset, "", -1) for at, offset in offsets.items()}
+        try:
+            self._producer.send_offsets_to_transaction(places, ticket)
+        except errors.CommitFailedError as error:
+            self._producer.abort_transaction()
+            raise StaleTicketError(str(error)) from None
+
+    @_translated()
+    def commit(self) -> None:
+        self._producer.commit_transaction()
+
+    @_translated()
+    def close(self) -> None:
+        self._producer.flush()  # unsent records expire; a timeout in `close` would leave its thread running
+        self._producer.close(timeout=1)
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, client: Client, topic: str, listener: Listener) -> None:
+        self._listener = listener
+        assignor = _Assignor()
+        assignor.after_assignment = self._tell
+        tunable = {
+            "session_timeout_ms": client.milliseconds,
+            "heartbeat_interval_ms": min(500, client.milliseconds // 6),
+        }
+        fixed = {"group_id": client.settings.name, "partition_assignment_strategy": [assignor]}
+        self._consumer = client.consumer(tunable, fixed)
+        self._consumer.subscribe([topic], listener=self)
+
+    @_translated()
+    def poll(self, timeout: float) -> None:
+        self._consumer.poll(timeout * 1000)
+
+    @_translated()
+    def close(self) -> None:
+        self._consumer.close(timeout_ms=1000)
+
+    def on_partitions_assigned(self, _: object) -> None: ...
+
+    def on_partitions_revoked(self, _: object) -> None: ...
+
+    def on_partitions_lost(self, _: object) -> None:
+        self._listener.lost()
+
+    def _tell(self) -> None:
+        places, ticket = self._consumer.assignment(), self._consumer.group_metadata()
+        self._consumer.pause(*places)
+        if ticket.generation_id > 0:
+            self._listener.assigned(frozenset(place.partition for place in places), ticket)
+        else:  # a broker does not check a ticket without a generation
+            self._listener.lost()
+
+
+class _Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
+    """Tells of every generation. A rebalance listener hears only of those that move its partitions."""
+
+    def on_assignment(self, assignment: object, generation: int) -> None:
+        super().on_assignment(assignment, generation)
+        self.after_assignment()

@@ -1,0 +1,170 @@
+"""A real single-node Apache Kafka on loopback, from Apache's Maven jars. `make kafka` runs this file."""
+
+import argparse
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+POM = Path(__file__).with_name("kafka-pom.xml")
+CLUSTER_ID = "c3RyZWFtZnVzZS1sb2NhbA"
+START_SECONDS = 180
+
+SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": "1",
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "offsets.topic.replication.factor": "1",
+    "offsets.topic.num.partitions": "1",
+    "transaction.state.log.replication.factor": "1",
+    "transaction.state.log.min.isr": "1",
+    "transaction.state.log.num.partitions": "1",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+    "group.initial.rebalance.delay.ms": "0",
+    "group.min.session.timeout.ms": "1000",
+    "broker.heartbeat.interval.ms": "500",
+    "broker.session.timeout.ms": "3000",
+    "log.cleaner.dedupe.buffer.size": str(16 << 20),
+    "log.cleaner.backoff.ms": "1000",
+    "log.index.size.max.bytes": str(1 << 20),
+}
+# The quick compiler and the simple collector start soonest and leave most of a small machine to others.
+JAVA = ["java", "-Xmx600m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=WARN"]
+
+
+def missing_program() -> str | None:
+    """Why Kafka cannot start here, or None if it can."""
+    needed = ["java"] if _jar_folder().exists() else ["java", "mvn"]
+    absent = [program for program in needed if not shutil.which(program)]
+    return f"Apache Kafka needs Java 17 and Maven, and PATH has no {' or '.join(absent)}" if absent else None
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+class LocalKafka:
+    """Runs while entered. Its data outlives `stop`, so `start` may be called again.
+
+    `listeners` maps a name to a security protocol; their addresses are then in `addresses`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        port: int | None = None,
+        *,
+        properties: Mapping[str, str] | None = None,
+        listeners: Mapping[str, str] | None = None,
+        format_arguments: Sequence[str] = (),
+    ) -> None:
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.port = port or free_port()
+        ports = {name: free_port() for name in protocols} | {"PLAINTEXT": self.port}
+        self.addresses = {name: f"127.0.0.1:{number}" for name, number in ports.items()}
+        self.address = self.addresses["PLAINTEXT"]
+        self.data, self.log = folder / "data", folder / "kafka.log"
+        self._file = folder / "server.properties"
+        self._format_arguments = format_arguments
+        self._process: subprocess.Popen[bytes] | None = None
+        lines = SINGLE_NODE | {
+            "log.dirs": str(self.data),
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            **(properties or {}),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        self._file.write_text("".join(f"{key}={value}\n" for key, value in lines.items()))
+
+    def start(self) -> None:
+        """Blocks until clients can connect."""
+        java = [*JAVA, "-cp", f"{_jars()}/*"]
+        with self.log.open("ab") as log:
+            if not self.data.exists():
+                tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", str(self._file)]
+                subprocess.run([*java, *tool, *self._format_arguments], stdout=log, stderr=log, check=False)
+            self._process = subprocess.Popen([*java, "kafka.Kafka", str(self._file)], stdout=log, stderr=log)
+        deadline = time.monotonic() + START_SECONDS
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=1):
+                return
+            time.sleep(0.1)
+        self.stop(signal.SIGKILL)
+        raise RuntimeError(f"Kafka did not start:\n{self.log.read_text()[-3000:]}")
+
+    def send_signal(self, number: int) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def stop(self, number: int = signal.SIGTERM) -> None:
+        if self._process:
+            self._process.send_signal(number)
+            self._process.wait()
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(signal.SIGKILL)
+        shutil.rmtree(self.data, ignore_errors=True)
+
+
+def _jar_folder() -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(cache, "streamfuse", f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:8]}")
+
+
+def _jars() -> Path:
+    folder = _jar_folder()
+    if not folder.exists():
+        print("Fetching Apache Kafka's jars with Maven. They are kept in", folder, file=sys.stderr)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
+            subprocess.run(["mvn", "-q", "-B", "-f", shutil.copy(POM, scratch), *goal], check=True)
+            with suppress(OSError):  # another run got there first
+                Path(scratch, "jars").rename(folder)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback until Ctrl-C.")
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    if reason := missing_program():
+        sys.exit(reason)
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        sys.exit(f"Cannot listen on port {port} ({error.strerror}): try make kafka ARGS='--port 9093'")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="kafka-") as folder,
+        LocalKafka(Path(folder), port) as kafka,
+    ):
+        print(
+            f"Apache Kafka is listening on {kafka.address}. Ctrl-C stops it and deletes its data.", flush=True
+        )
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()
