@@ -113,6 +113,10 @@ def _describe(error: ValidationError, model: type[BaseModel]) -> str:
         cause = fault["msg"].removeprefix("Value error, ")
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             cause = "unknown key" + _hint(place[-1], model)
+        elif fault["type"] == "tuple_type":
+            cause = "should be a list" + (
+                f": write [[{place[-1]}]]" if isinstance(fault["input"], dict) else ""
+            )
         faults.setdefault(".".join(place), cause)
     return "; ".join(f"{place}: {cause}" if place else cause for place, cause in faults.items())
 

@@ -2,7 +2,9 @@
 
 import codecs
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 import orjson
 
@@ -24,6 +26,14 @@ REASONS = (
 )
 MISSING: Any = object()
 """Stands for a field that is not there, which differs from one that is null."""
+
+_MAGIC = {
+    "Avro": (b"Obj\x01", b"\xc3\x01"),
+    "Parquet": (b"PAR1\x15",),
+    "gzip": (b"\x1f\x8b",),
+    "a spreadsheet or a zip archive": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+    "UTF-16 text": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\x00"),
+}
 
 Clean = TypeVar("Clean")
 
@@ -79,26 +89,33 @@ def document(payload: bytes | None, limit: int) -> dict[str, Any]:
     return parsed
 
 
+def file_format(start: bytes) -> str | None:
+    """What the bytes are, if they start as another format does."""
+    return next((name for name, magic in _MAGIC.items() if start.startswith(magic)), None)
+
+
 def _binary_format(payload: bytes) -> str | None:
-    if payload.startswith((b"Obj\x01", b"\xc3\x01")):
-        return "Avro"
+    if known := file_format(payload):
+        return known
     if payload.startswith(b"\x00") and len(payload) > 5:
         body = {b"{": "JSON", b"\x00": "Protobuf or Avro"}.get(payload[5:6], "Avro or Protobuf")
         return f"{body} in Schema Registry framing (schema id {int.from_bytes(payload[1:5])})"
-    if payload.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\x00")):
-        return "UTF-16 text"
     if not payload.lstrip().startswith((b"{", b"[")) and any(byte < 32 for byte in payload[:64].strip()):
         return "Protobuf, Avro or another binary format"
     return None
 
 
 def names(column: list[Any], field: str, limit: int, faults: Faults) -> list[str]:
-    if set(map(type, column)) == {str} and all(column) and max(map(len, column)) <= limit:
-        return column
+    with suppress(TypeError):
+        stripped = list(map(str.strip, column))
+        if all(stripped) and max(map(len, stripped), default=0) <= limit:
+            return stripped if "".join(stripped).isascii() else [normalize("NFC", cell) for cell in stripped]
     return check_each(column, lambda cell: name(cell, field, limit), faults, "")
 
 
 def name(cell: Any, field: str, limit: int) -> str:
+    """Outer spaces and the way an accent is stored cannot be seen, so they make no other name."""
+    cell = cell.strip() if type(cell) is str else cell
     if cell is MISSING or cell is None or cell == "":
         if field == "attribute":
             return ""
@@ -107,7 +124,7 @@ def name(cell: Any, field: str, limit: int) -> str:
         raise BadRecordError(field, f"{field} must be a string or a whole number, not {quoted(cell)}")
     if len(text := str(cell)) > limit:
         raise BadRecordError(field, f"{field} is over {limit:,} characters (limits.name_length)")
-    return text
+    return normalize("NFC", text)
 
 
 def values(column: list[Any], limit: int, faults: Faults) -> list[Value]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,8 @@ from streamfuse.wire.mapping import (
     Envelope,
     Envelopes,
     Fields,
-    pick_fields,
-    pick_truths,
+    Records,
+    no_envelope,
     spelled,
 )
 from streamfuse.wire.settings import Conversion, InputLimits, Mapping
@@ -37,6 +39,17 @@ class Decoded:
     """For each report, the index of its record. A mapped record may hold several."""
     rejections: list[Refusal]
     """One for each bad record, whose index is the `row`. Such a record gives no report."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Decoded"]) -> "Decoded":
+        """The parts' reports and origins, end to end."""
+
+        def column(name: str) -> list[Any]:
+            return reduce(iadd, (getattr(part.reports, name) for part in parts), [])
+
+        time = np.concatenate([np.empty(0), *(part.reports.time for part in parts)])
+        reports = Reports(column("entity"), column("source"), column("value"), time, column("attribute"))
+        return cls(reports, np.concatenate([np.empty(0, np.int64), *(part.origins for part in parts)]), [])
 
     def refused(self, refusals: Iterable[Refusal]) -> list[Refusal]:
         """The engine's refusals of these reports, as one rejection for each record."""
@@ -55,10 +68,6 @@ class Decoded:
             entity, source, value, attribute = ([column[row] for row in picks] for column in columns)
         part = Reports(entity, source, value, np.asarray(whole.time)[rows], attribute)
         return Decoded(part, self.origins[rows], self.rejections)
-
-
-def _no_envelope(_: int) -> Envelope:
-    return Envelope()
 
 
 class Decoder:
@@ -91,8 +100,9 @@ class Decoder:
         """Decode records of one topic. `now` is the wall clock."""
         faults: Faults = {}
         documents = checks.documents(payloads, self.limits.record_bytes, faults)
-        mapping, envelope = self.mapping_of(topic), envelope or _no_envelope
-        fields = (pick_truths if truths else pick_fields)(documents, mapping, topic, envelope, faults)
+        mapping, envelope = self.mapping_of(topic), envelope or no_envelope
+        records = Records.of(documents, topic, envelope)
+        fields = records.truths(mapping, faults) if truths else records.reports(mapping, faults)
         return self.checked(fields, mapping, now, faults, envelope, truths)
 
     def truths(
@@ -116,7 +126,7 @@ class Decoder:
         mapping: Mapping,
         now: float,
         faults: Faults,
-        envelope: Envelopes = _no_envelope,
+        envelope: Envelopes = no_envelope,
         truths: bool = False,
     ) -> Decoded:
         """`faults` holds the records that are already known to be bad."""

@@ -37,50 +37,34 @@ class Fields(NamedTuple):
     value: list[Any]
     time: list[Any]
 
+    @classmethod
+    def of(cls, rows: Sequence[tuple[Any, ...]]) -> "Fields":
+        return cls(*([row[index] for row in rows] for index in range(len(cls._fields))))
+
 
 def pick_fields(
-    documents: list[dict[str, Any]], mapping: Mapping, topic: str, envelope: Envelopes, faults: Faults
+    origins: Sequence[int], column: Callable[[Selector], list[Any]], mapping: Mapping, faults: Faults
 ) -> Fields:
     """Notes in `faults` each record that holds nothing to fuse."""
-    rows = _Rows(range(len(documents)), documents, documents, topic, envelope)
-    if mapping.each is not None:
-        rows = rows.unfolded(mapping.each, faults)
-    entity, source, time = map(rows.column, (mapping.entity, mapping.source, mapping.time))
+    entity, source, time = map(column, (mapping.entity, mapping.source, mapping.time))
     if not mapping.values:
-        return Fields(
-            rows.origins, entity, rows.column(mapping.attribute), source, rows.column(mapping.value), time
-        )
-    columns = [(attribute, rows.column(selector)) for attribute, selector in mapping.values.items()]
+        return Fields(origins, entity, column(mapping.attribute), source, column(mapping.value), time)
+    columns = [(attribute, column(selector)) for attribute, selector in mapping.values.items()]
     found = [
-        (origin, entity[row], attribute, source[row], column[row], time[row])
-        for row, origin in enumerate(rows.origins)
-        for attribute, column in columns
-        if column[row] is not MISSING
+        (origin, entity[row], attribute, source[row], values[row], time[row])
+        for row, origin in enumerate(origins)
+        for attribute, values in columns
+        if values[row] is not MISSING
     ]
-    fields = _as_columns(found)
-    for origin in set(rows.origins).difference(fields.origins):
-        faults.setdefault(origin, ("value", f"the record has none of {', '.join(mapping.values)}"))
+    fields = Fields.of(found)
+    for origin in set(origins).difference(fields.origins):
+        wanted = ", ".join(map(spelled, mapping.values.values()))
+        faults.setdefault(origin, ("value", f"the record has none of {wanted}"))
     return fields
 
 
-def pick_truths(
-    documents: list[dict[str, Any]], mapping: Mapping, topic: str, envelope: Envelopes, faults: Faults
-) -> Fields:
-    """A known truth with none but the standard fields is read as it is, and any other as reports are."""
-    standard = {
-        at for at, fields in enumerate(documents) if {"entity", "value"} <= fields.keys() <= {*FIELDS}
-    }
-    unmapped: Faults = {}
-    plain = zip(*pick_fields(documents, STANDARD, topic, envelope, {}), strict=True)
-    mapped = zip(*pick_fields(documents, mapping, topic, envelope, unmapped), strict=True)
-    for origin in unmapped.keys() - standard:
-        faults.setdefault(origin, unmapped[origin])
-    rows = [row for row in plain if row[0] in standard] + [row for row in mapped if row[0] not in standard]
-    return _as_columns(sorted(rows, key=itemgetter(0)))
-
-
-def _as_columns(rows: Sequence[tuple[Any, ...]]) -> Fields:
-    return Fields(*([row[index] for row in rows] for index in range(len(Fields._fields))))
+def no_envelope(_: int) -> Envelope:
+    return Envelope()
 
 
 def spelled(selector: Selector) -> str:
@@ -89,14 +73,35 @@ def spelled(selector: Selector) -> str:
     return selector if isinstance(selector, str) else ".".join(selector)
 
 
-class _Rows(NamedTuple):
+class Records(NamedTuple):
+    """Parsed records of one topic, or the items of a list in each."""
+
     origins: Sequence[int]
     documents: list[dict[str, Any]]
     items: list[Any]
     topic: str
     envelope: Envelopes
 
-    def unfolded(self, each: Selector, faults: Faults) -> "_Rows":
+    @classmethod
+    def of(cls, documents: list[dict[str, Any]], topic: str, envelope: Envelopes = no_envelope) -> "Records":
+        return cls(range(len(documents)), documents, documents, topic, envelope)
+
+    def reports(self, mapping: Mapping, faults: Faults) -> Fields:
+        rows = self if mapping.each is None else self._unfolded(mapping.each, faults)
+        return pick_fields(rows.origins, rows.column, mapping, faults)
+
+    def truths(self, mapping: Mapping, faults: Faults) -> Fields:
+        """A known truth with none but the standard fields is read as it is, and any other as reports are."""
+        least, most = {"entity", "value"}, set(FIELDS)
+        standard = {at for at, document in enumerate(self.documents) if least <= document.keys() <= most}
+        unmapped: Faults = {}
+        rows = [row for row in zip(*self.reports(STANDARD, {}), strict=True) if row[0] in standard]
+        rows += [row for row in zip(*self.reports(mapping, unmapped), strict=True) if row[0] not in standard]
+        for origin in unmapped.keys() - standard:
+            faults.setdefault(origin, unmapped[origin])
+        return Fields.of(sorted(rows, key=itemgetter(0)))
+
+    def _unfolded(self, each: Selector, faults: Faults) -> "Records":
         origins, items = [], []
         for origin, found in enumerate(self.column(each)):
             if type(found) is list and found:

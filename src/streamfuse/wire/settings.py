@@ -1,5 +1,6 @@
 """What a user may say about their input."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
@@ -62,12 +63,22 @@ class Mapping:
                 raise ValueError("a path may not be empty")
             if isinstance(selector, str) and selector[0] == "$" and selector.split(".")[0] not in ROOTS:
                 raise ValueError(f"{selector} starts with none of {', '.join(ROOTS)}")
-        if self.time_format is not None:
-            datetime.strptime(datetime.now(UTC).strftime(self.time_format), self.time_format)
+            if isinstance(selector, str) and selector.startswith("$item") and self.each in (None, selector):
+                raise ValueError(f"{selector} needs `each` to name a list")
+        if self.time_format is not None and not _reads_dates(self.time_format):
+            raise ValueError(f"time_format {self.time_format!r} is no pattern such as %d/%m/%Y %H:%M")
         try:
             ZoneInfo(self.time_zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"time_zone {self.time_zone!r} is no zone such as Europe/Paris") from None
+
+
+def _reads_dates(time_format: str) -> bool:
+    example = datetime(2001, 2, 3, tzinfo=UTC)
+    try:
+        return datetime.strptime(example.strftime(time_format), time_format).year == example.year
+    except (ValueError, re.error):
+        return False
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[0
 def times(column: list[Any], mapping: Mapping, faults: Faults) -> NDArray[np.float64]:
     types = set(map(type, column))
     if types <= {int, float} and not mapping.time_format:
-        return _in_seconds(np.array(column, dtype=np.float64))
+        return np.asarray(_in_seconds(np.array(column, dtype=np.float64)))
     if types == {str} and not mapping.time_format:
         with suppress(ValueError):
             moments = list(map(datetime.fromisoformat, column))
