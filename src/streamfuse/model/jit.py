@@ -18,10 +18,10 @@ FASTMATH = {"nsz", "arcp", "contract", "afn"}
 
 
 @cache
-def cache_folder() -> Path:
+def cache_folder(layers: tuple[str, ...] = ("model", "trust", "engine")) -> Path:
     """Named by the content of every file with kernels, since numba misses edits to a callee's file."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for layer in ("model", "trust", "engine"):
+    for layer in layers:
         for path in sorted((PACKAGE / layer).rglob("*.py")):
             source = path.read_bytes()
             if b"model.jit import" in source or b"np.dtype(" in source or path.name == "jit.py":
@@ -34,7 +34,8 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
     """Keeps our kernels outside the package, so that a read-only install works."""
 
     def get_cache_path(self) -> str:
-        return str(cache_folder())
+        in_analysis = Path(self._py_file).resolve().is_relative_to(PACKAGE / "analysis")
+        return str(cache_folder(("model", "analysis")) if in_analysis else cache_folder())
 
     @classmethod
     def from_function(cls, function: Callable[..., Any], file: str) -> Any:
