@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: kafka install demo test lint clean
+.PHONY: kafka install demo test lint check-install bench-breadth clean
 
 install: $(INSTALLED)
 
@@ -27,6 +27,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install: $(INSTALLED)
+	$(BIN)/python -m tools.check_install
+
+bench-breadth: $(INSTALLED)
+	$(BIN)/python -m benchmarks.breadth $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -1,8 +1,16 @@
+import re
+from dataclasses import fields
+from pathlib import Path
+
 import pytest
 
 from streamfuse.config import Settings
+from streamfuse.daemon.settings import DaemonSettings
+from streamfuse.engine.settings import AttributeSettings
 from streamfuse.errors import UserError
-from streamfuse.wire.settings import Constant
+from streamfuse.wire.settings import Constant, Conversion, InputLimits, Mapping
+
+DOCS = Path(__file__).parent.parent / "docs"
 
 
 @pytest.fixture
@@ -82,3 +90,19 @@ def test_a_bad_value_in_the_environment_is_named(monkeypatch):
     monkeypatch.setenv("STREAMFUSE_MAPPINGS", "oops")
     with pytest.raises(UserError, match="mappings"):
         Settings.load()
+
+
+@pytest.mark.parametrize("page", ["configuration", "messages"])
+def test_the_examples_in_the_docs_load(tmp_path, page):
+    examples = re.findall(r"```toml\n(.*?)```", (DOCS / f"{page}.md").read_text("utf-8"), re.DOTALL)
+    assert examples
+    for example in examples:
+        (file := tmp_path / "example.toml").write_text(example, "utf-8")
+        assert DaemonSettings.load(file) != DaemonSettings.load()
+
+
+def test_every_setting_is_in_the_docs():
+    text = "".join((DOCS / f"{page}.md").read_text("utf-8") for page in ("configuration", "messages"))
+    tables = (AttributeSettings, InputLimits, Mapping, Conversion)
+    keys = [*DaemonSettings.model_fields, *(field.name for table in tables for field in fields(table))]
+    assert [key for key in keys if not re.search(rf"`\[*{key}\b", text)] == []
