@@ -111,6 +111,14 @@ def test_a_bad_record_is_rejected_with_its_cause_and_stops_nothing(payload, reas
     assert decoded.origins.tolist() == [0, 2]
 
 
+def test_a_few_odd_records_among_many_are_found_in_their_places():
+    batch = [record(value=index) for index in range(300)]
+    odd = {0: b"?", 70: record(entity=[]), 128: record(value=[]), 200: record(time="x"), 299: None}
+    decoded = Decoder().reports([odd.get(index, each) for index, each in enumerate(batch)], NOW)
+    assert [each.row for each in decoded.rejections] == list(odd)
+    assert decoded.reports.value == decoded.origins.tolist() == [at for at in range(300) if at not in odd]
+
+
 def test_a_known_truth_has_no_source_and_without_a_time_is_a_fixed_fact():
     decoded = Decoder().truths(
         [record(), record(source=..., time=...)], NOW, "", lambda _: Envelope(timestamp=9)

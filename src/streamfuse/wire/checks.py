@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import orjson
 
-from streamfuse.engine.records import Value
+from streamfuse.engine.records import NO_ATTRIBUTE, Value
 from streamfuse.errors import quoted
 
 REASONS = (
@@ -27,6 +27,7 @@ REASONS = (
 MISSING: Any = object()
 """Stands for a field that is not there, which differs from one that is null."""
 
+BLOCK = 64
 _MAGIC = {
     "Avro": (b"Obj\x01", b"\xc3\x01"),
     "Parquet": (b"PAR1\x15",),
@@ -47,12 +48,30 @@ Faults = dict[int, tuple[str, str]]
 """The reason and detail of the first fault of each bad row."""
 
 
-def check_each(
-    column: Sequence[Any], check: Callable[[Any], Clean], faults: Faults, bad: Clean
+def check_column(
+    column: Sequence[Any],
+    check: Callable[[Any], Clean],
+    faults: Faults,
+    bad: Clean,
+    at_once: Callable[[Any], list[Clean] | None] | None = None,
+    first_row: int = 0,
 ) -> list[Clean]:
-    """The column, cleaned. A cell that fails is noted in `faults`, and `bad` holds its place."""
+    """The column, cleaned. A cell that fails is noted in `faults`, and `bad` holds its place.
+
+    `at_once` is a quick `check` of a whole column of usual cells. Where it gives None or raises, it gets
+    short blocks, so that one odd cell does not slow all the others.
+    """
+    cleaned: list[Clean] | None
+    if at_once:
+        with suppress(TypeError, ValueError):
+            if (cleaned := at_once(column)) is not None:
+                return cleaned
     cleaned = []
-    for row, cell in enumerate(column):
+    if at_once and len(column) > BLOCK:
+        for start in range(0, len(column), BLOCK):
+            cleaned += check_column(column[start : start + BLOCK], check, faults, bad, at_once, start)
+        return cleaned
+    for row, cell in enumerate(column, first_row):
         try:
             cleaned.append(check(cell))
         except BadRecordError as fault:
@@ -62,15 +81,12 @@ def check_each(
 
 
 def documents(payloads: Sequence[Any], limit: int, faults: Faults) -> list[dict[str, Any]]:
-    """Each is parsed alone: joined into one array, broken records can pass as valid."""
-    try:
-        if max(map(len, payloads)) <= limit:
-            parsed = list(map(orjson.loads, payloads))
-            if set(map(type, parsed)) == {dict}:
-                return parsed
-    except (TypeError, ValueError):
-        pass
-    return check_each(payloads, lambda payload: document(payload, limit), faults, {})
+    def at_once(payloads: Sequence[bytes]) -> list[dict[str, Any]] | None:
+        # Each is parsed alone: joined into one array, broken records can pass as valid.
+        parsed = list(map(orjson.loads, payloads)) if max(map(len, payloads)) <= limit else None
+        return parsed if parsed and set(map(type, parsed)) == {dict} else None
+
+    return check_column(payloads, lambda payload: document(payload, limit), faults, {}, at_once)
 
 
 def document(payload: bytes | None, limit: int) -> dict[str, Any]:
@@ -106,11 +122,15 @@ def _binary_format(payload: bytes) -> str | None:
 
 
 def names(column: list[Any], field: str, limit: int, faults: Faults) -> list[str]:
-    with suppress(TypeError):
-        stripped = list(map(str.strip, column))
-        if all(stripped) and max(map(len, stripped), default=0) <= limit:
-            return stripped if "".join(stripped).isascii() else [normalize("NFC", cell) for cell in stripped]
-    return check_each(column, lambda cell: name(cell, field, limit), faults, "")
+    def at_once(cells: list[Any]) -> list[str] | None:
+        if field == "attribute" and cells[:1] == [MISSING] and cells.count(MISSING) == len(cells):
+            return [NO_ATTRIBUTE] * len(cells)
+        stripped = list(map(str.strip, cells))
+        if not all(stripped) or max(map(len, stripped)) > limit:
+            return None
+        return stripped if "".join(stripped).isascii() else [normalize("NFC", cell) for cell in stripped]
+
+    return check_column(column, lambda cell: name(cell, field, limit), faults, "", at_once)
 
 
 def name(cell: Any, field: str, limit: int) -> str:
@@ -118,7 +138,7 @@ def name(cell: Any, field: str, limit: int) -> str:
     cell = cell.strip() if type(cell) is str else cell
     if cell is MISSING or cell is None or cell == "":
         if field == "attribute":
-            return ""
+            return NO_ATTRIBUTE
         raise BadRecordError(field, f"{field} is {'missing' if cell is MISSING else 'empty'}")
     if type(cell) not in (str, int):
         raise BadRecordError(field, f"{field} must be a string or a whole number, not {quoted(cell)}")
@@ -128,10 +148,11 @@ def name(cell: Any, field: str, limit: int) -> str:
 
 
 def values(column: list[Any], limit: int, faults: Faults) -> list[Value]:
-    types = set(map(type, column))
-    if types <= {float, int, bool, type(None)} or (types == {str} and max(map(len, column)) <= limit):
-        return column
-    return check_each(column, lambda cell: value(cell, limit), faults, None)
+    def at_once(cells: list[Any]) -> list[Value] | None:
+        numbers = set(map(type, cells)) <= {float, int, bool, type(None)}
+        return cells if numbers or max(map(str.__len__, cells)) <= limit else None
+
+    return check_column(column, lambda cell: value(cell, limit), faults, None, at_once)
 
 
 def value(cell: Any, limit: int) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Features, Refusal, Reports, Value
+from streamfuse.engine.records import ALWAYS, Features, Refusal, Reports, Value
 from streamfuse.engine.settings import FusionSettings
 from streamfuse.errors import quoted
 from streamfuse.wire import checks
@@ -101,7 +101,7 @@ class Decoder:
         faults: Faults = {}
         documents = checks.documents(payloads, self.limits.record_bytes, faults)
         mapping, envelope = self.mapping_of(topic), envelope or no_envelope
-        records = Records.of(documents, topic, envelope)
+        records = Records.of(documents, topic, envelope).without(faults)
         fields = records.truths(mapping, faults) if truths else records.reports(mapping, faults)
         return self.checked(fields, mapping, now, faults, envelope, truths)
 
@@ -117,7 +117,7 @@ class Decoder:
     def checked_features(
         self, documents: list[dict[str, Any]], faults: Faults
     ) -> tuple[list[tuple[str, Features]], list[Refusal]]:
-        found = checks.check_each(documents, self._source_features, faults, None)
+        found = checks.check_column(documents, self._source_features, faults, None)
         return [each for row, each in enumerate(found) if each and row not in faults], _rejections(faults)
 
     def checked(
@@ -135,23 +135,21 @@ class Decoder:
         entity = checks.names(fields.entity, "entity", longest, bad)
         source: Sequence[str | None]
         source = [None] * count if truths else checks.names(fields.source, "source", longest, bad)
-        if fields.attribute.count(MISSING) == count:
-            attribute = [NO_ATTRIBUTE] * count
-        else:
-            attribute = checks.names(fields.attribute, "attribute", longest, bad)
+        attribute = checks.names(fields.attribute, "attribute", longest, bad)
         value = checks.values(fields.value, self.limits.value_length, bad)
         if self._conversions:
-            rows = list(zip(source, attribute, value, strict=True))
-            value = checks.check_each(rows, lambda row: self._converted(*row), bad, None)
+            value = self._in_common_units(source, attribute, value, bad)
         time = self._times(fields, mapping, now, envelope, truths, bad)
 
         for row, (reason, detail) in sorted(bad.items()):
             if reason in FIELDS and (selector := getattr(mapping, reason)) != reason:
                 detail += f" (mapped from {spelled(selector)})"
             faults.setdefault(fields.origins[row], (reason, detail))
-        origins = np.arange(count) if isinstance(fields.origins, range) else np.array(fields.origins, int)
+        origins = np.arange(count) if fields.origins == range(count) else np.array(fields.origins, int)
         decoded = Decoded(Reports(entity, source, value, time, attribute), origins, _rejections(faults))
-        return decoded.take(np.flatnonzero(~np.isin(origins, list(faults)))) if faults else decoded
+        if faults and (of_bad_records := np.isin(origins, list(faults))).any():
+            return decoded.take(np.flatnonzero(~of_bad_records))
+        return decoded
 
     def _times(
         self, fields: Fields, mapping: Mapping, now: float, envelope: Envelopes, truths: bool, bad: Faults
@@ -174,6 +172,17 @@ class Decoder:
                 bad.setdefault(row, ("time", f"time {quoted(column[row])} is before the year 1"))
         return seconds
 
+    def _in_common_units(
+        self, source: Sequence[Any], attribute: list[str], value: list[Value], bad: Faults
+    ) -> list[Value]:
+        converted, value = {name for name, _ in self._conversions}, list(value)
+        for row in [row for row, name in enumerate(source) if name in converted]:
+            try:
+                value[row] = self._converted(source[row], attribute[row], value[row])
+            except OverflowError:
+                bad.setdefault(row, ("value", f"value {quoted(value[row])} is too large once scaled"))
+        return value
+
     def _converted(self, source: str, attribute: str, value: Value) -> Value:
         conversion = self._conversions.get((source, attribute)) or self._conversions.get((source, None))
         if conversion is None or value is None or isinstance(value, bool):
@@ -194,7 +203,7 @@ class Decoder:
         # Fifteen digits drop the rounding error, so that equal readings in two units agree exactly.
         converted = float(f"{number * conversion.scale + conversion.offset:.15g}")
         if not math.isfinite(converted):
-            raise BadRecordError("value", f"value {quoted(value)} is too large once scaled")
+            raise OverflowError
         return converted
 
     def _source_features(self, document: dict[str, Any]) -> tuple[str, Features]:

@@ -86,6 +86,13 @@ class Records(NamedTuple):
     def of(cls, documents: list[dict[str, Any]], topic: str, envelope: Envelopes = no_envelope) -> "Records":
         return cls(range(len(documents)), documents, documents, topic, envelope)
 
+    def without(self, faults: Faults) -> "Records":
+        if not faults:
+            return self
+        origins = [origin for origin in self.origins if origin not in faults]
+        documents = [self.documents[origin] for origin in origins]
+        return self._replace(origins=origins, documents=documents, items=documents)
+
     def reports(self, mapping: Mapping, faults: Faults) -> Fields:
         rows = self if mapping.each is None else self._unfolded(mapping.each, faults)
         return pick_fields(rows.origins, rows.column, mapping, faults)
@@ -93,7 +100,8 @@ class Records(NamedTuple):
     def truths(self, mapping: Mapping, faults: Faults) -> Fields:
         """A known truth with none but the standard fields is read as it is, and any other as reports are."""
         least, most = {"entity", "value"}, set(FIELDS)
-        standard = {at for at, document in enumerate(self.documents) if least <= document.keys() <= most}
+        numbered = zip(self.origins, self.documents, strict=True)
+        standard = {origin for origin, document in numbered if least <= document.keys() <= most}
         unmapped: Faults = {}
         rows = [row for row in zip(*self.reports(STANDARD, {}), strict=True) if row[0] in standard]
         rows += [row for row in zip(*self.reports(mapping, unmapped), strict=True) if row[0] not in standard]
@@ -102,14 +110,15 @@ class Records(NamedTuple):
         return Fields.of(sorted(rows, key=itemgetter(0)))
 
     def _unfolded(self, each: Selector, faults: Faults) -> "Records":
-        origins, items = [], []
-        for origin, found in enumerate(self.column(each)):
+        origins, documents, items = [], [], []
+        for origin, document, found in zip(self.origins, self.documents, self.column(each), strict=True):
             if type(found) is list and found:
                 origins += [origin] * len(found)
+                documents += [document] * len(found)
                 items += found
             else:
                 faults.setdefault(origin, ("value", f"{spelled(each)} is not a list with items"))
-        return self._replace(origins=origins, documents=[self.documents[at] for at in origins], items=items)
+        return self._replace(origins=origins, documents=documents, items=items)
 
     def column(self, selector: Selector) -> list[Any]:
         if isinstance(selector, Constant):

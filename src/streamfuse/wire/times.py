@@ -2,16 +2,16 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.errors import quoted
-from streamfuse.wire.checks import MISSING, BadRecordError, Faults, check_each
+from streamfuse.wire.checks import MISSING, BadRecordError, Faults, check_column
 from streamfuse.wire.settings import Mapping
 
 EARLIEST = -62_135_596_800.0
@@ -21,21 +21,36 @@ LATEST = 253_402_300_799.0
 # 1e11 s is the year 5138, and 1e11 ms is 1973.
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _PER_SECOND = np.array([1.0, 1e3, 1e6, 1e9])
+_EPOCH = datetime(1970, 1, 1)
 _EPOCH_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 
 
+class Seconds(float):
+    """A time that is already in epoch seconds, such as a record's timestamp."""
+
+
 def times(column: list[Any], mapping: Mapping, faults: Faults) -> NDArray[np.float64]:
+    zone = ZoneInfo(mapping.time_zone)
     types = set(map(type, column))
+    if types <= {Seconds}:
+        return np.array(column, dtype=np.float64)
     if types <= {int, float} and not mapping.time_format:
         return np.asarray(_in_seconds(np.array(column, dtype=np.float64)))
-    if types == {str} and not mapping.time_format:
-        with suppress(ValueError):
-            moments = list(map(datetime.fromisoformat, column))
-            if all(map(attrgetter("tzinfo"), moments)):
-                return np.array(list(map(datetime.timestamp, moments)))
-    zone = ZoneInfo(mapping.time_zone)
-    return np.array(check_each(column, lambda cell: _time(cell, mapping.time_format, zone), faults, 0.0))
+
+    def at_once(cells: list[Any]) -> list[float] | None:
+        if mapping.time_format:
+            return None
+        if set(map(type, cells)) <= {int, float}:
+            return list(times(cells, mapping, faults).tolist())
+        moments = list(map(datetime.fromisoformat, cells))
+        if all(map(attrgetter("tzinfo"), moments)):
+            return list(map(datetime.timestamp, moments))
+        # Some epoch numbers would pass for dates without dashes.
+        return [_timestamp(each, zone) for each in moments] if all("-" in cell for cell in cells) else None
+
+    seconds = check_column(column, lambda cell: _time(cell, mapping.time_format, zone), faults, 0.0, at_once)
+    return np.array(seconds)
 
 
 def _in_seconds(epoch: Any) -> Any:
@@ -61,8 +76,8 @@ def _time(cell: Any, spelling: str | None, zone: ZoneInfo) -> float:
 
 
 def _timestamp(moment: datetime, zone: ZoneInfo) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
-
-
-class Seconds(float):
-    """A time that is already in epoch seconds, such as a record's timestamp."""
+    return (
+        moment.timestamp()
+        if moment.tzinfo
+        else (moment - _EPOCH - cast(timedelta, zone.utcoffset(moment))).total_seconds()
+    )
