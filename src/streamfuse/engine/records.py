@@ -36,6 +36,20 @@ class Reports:
     def __len__(self) -> int:
         return len(self.entity)
 
+    def __post_init__(self) -> None:
+        lengths = {
+            name: len(column) for name in self.__slots__ if (column := getattr(self, name)) is not None
+        }
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns differ in length: {lengths}")
+
+    def rows_from(self, start: int, end: int | None = None) -> "Reports":
+        if start == 0 and end is None:
+            return self
+        rows = slice(start, end)
+        attribute = None if self.attribute is None else self.attribute[rows]
+        return Reports(self.entity[rows], self.source[rows], self.value[rows], self.time[rows], attribute)
+
 
 class Refusal(NamedTuple):
     """A row that the engine did not take."""

@@ -3,18 +3,20 @@
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, types
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # All of fastmath but the promises that there is no NaN and no infinity.
-FASTMATH = {"nsz", "arcp", "contract", "afn"}
+OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn"}, "error_model": "numpy"}
 
 
 @cache
@@ -37,6 +39,11 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
         in_analysis = Path(self._py_file).resolve().is_relative_to(PACKAGE / "analysis")
         return str(cache_folder(("model", "analysis")) if in_analysis else cache_folder())
 
+    def ensure_cache_path(self) -> None:
+        """Kernels baked into a read-only image are still loaded."""
+        if not any(Path(self.get_cache_path()).glob("*.nbc")):
+            super().ensure_cache_path()
+
     @classmethod
     def from_function(cls, function: Callable[..., Any], file: str) -> Any:
         ours = Path(file).resolve().is_relative_to(PACKAGE)
@@ -48,14 +55,40 @@ caching.CacheImpl._locator_classes.insert(0, _Locator)
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL, and is cached if there is a folder to write in."""
-    compiled = numba.njit(nogil=True, fastmath=FASTMATH, error_model="numpy")(function)
-    try:
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    with suppress(RuntimeError):
         compiled.enable_caching()
-    except RuntimeError:
-        pass
     return cast(Function, compiled)
+
+
+def _widen(kind: Any) -> Any:
+    if isinstance(kind, types.Boolean):
+        return types.boolean
+    if isinstance(kind, types.Integer):
+        return types.int64
+    return types.float64 if isinstance(kind, types.Float) else kind
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Halves the compile time: one version for all widths of number, and no wrapper for Python."""
+
+    def get_call_template(self, args: tuple[Any, ...], kws: dict[str, Any]) -> Any:
+        return super().get_call_template(tuple(map(_widen, args)), kws)
+
+    @cached_property
+    def _for_python(self) -> Any:
+        return numba.njit(**OPTIONS)(self.py_func)
+
+    def __call__(self, *args: Any) -> Any:
+        return self._for_python(*args)
 
 
 def kernel(function: Function) -> Function:
     """A kernel that other kernels call. It may not allocate, which spares it all reference counting."""
-    return cast(Function, numba.njit(fastmath=FASTMATH, error_model="numpy", _nrt=False)(function))
+    lean = {"nopython": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, _Kernel(function, targetoptions=OPTIONS | lean))
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is pasted into its callers, which is the only way to return a tuple of records."""
+    return cast(Function, numba.njit(inline="always", **OPTIONS)(function))

@@ -1,0 +1,239 @@
+"""The jitted calls that Python makes: a batch of reports in, changed answers out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfuse.engine.window.answer import has_moved, is_news, read_answer
+from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, Scratch, Window
+from streamfuse.engine.window.take import decide_from, take, withdraw
+from streamfuse.model.jit import entry, inlined, kernel
+from streamfuse.model.mapping import Floats
+from streamfuse.trust.copying import name_origin
+from streamfuse.trust.estimates import estimate_attribute, estimate_source
+from streamfuse.trust.records import Record, Table
+
+Ids = NDArray[np.int64]
+
+FIRST_VOICES = 4
+MORE_UPDATES = 6
+
+
+class Tables(NamedTuple):
+    """The whole state. Each entity owns one block of `voices` (and `reports`) and one of `updates`."""
+
+    ledger: Table
+    attributes: Table
+    sources: Table
+    labels: Table
+    entities: Table
+    voices: Table
+    reports: Table
+    updates: Table
+    touched: Ids
+    answers: Table
+    blank_voice: Table
+    most_voices: int
+
+
+class Rows(NamedTuple):
+    """Reports, with ids for names and for labels. NaN withdraws a value."""
+
+    entity: Ids
+    source: Ids
+    value: Floats
+    time: Floats
+
+
+@inlined
+def _window(tables: Tables, entity: Record) -> Window:
+    voices, updates = entity.voices.start, entity.updates.start
+    return Window(
+        entity,
+        tables.attributes[entity.attribute],
+        tables.ledger[0],
+        tables.voices[voices : voices + entity.voices.room],
+        tables.reports[voices : voices + entity.voices.room],
+        tables.updates[updates : updates + entity.updates.room],
+        tables.sources,
+        tables.labels,
+    )
+
+
+@kernel
+def _grow_voices(tables: Tables, entity: Record) -> None:
+    ledger, block = tables.ledger[0], entity.voices
+    for voice in range(block.count):
+        tables.voices[ledger.voices_used + voice] = tables.voices[block.start + voice]
+        for slot in range(tables.reports.shape[1]):
+            tables.reports[ledger.voices_used + voice, slot] = tables.reports[block.start + voice, slot]
+    block.start, block.room = ledger.voices_used, min(max(2 * block.room, FIRST_VOICES), tables.most_voices)
+    ledger.voices_used += block.room
+
+
+@kernel
+def _grow_updates(tables: Tables, entity: Record) -> None:
+    """While the oldest update is within the slowest source's reach, a full window grows and does not slide."""
+    ledger, block = tables.ledger[0], entity.updates
+    if block.room == MOST_UPDATES or (block.room and block.count + LIVE_REPORTS <= block.room):
+        return
+    if block.room >= MORE_UPDATES and entity.time - tables.updates[block.start + 1].time > entity.reach:
+        return
+    for update in range(block.count):
+        tables.updates[ledger.updates_used + update] = tables.updates[block.start + update]
+    room = (block.room // MORE_UPDATES + 1) * MORE_UPDATES if block.room else 1 + LIVE_REPORTS
+    block.start, block.room = ledger.updates_used, room
+    ledger.updates_used += room
+
+
+@kernel
+def _voice_of(tables: Tables, scratch: Scratch, entity: Record, source: int) -> int:
+    block, quietest = entity.voices, 0
+    for voice in range(block.count):
+        if tables.voices[block.start + voice].source == source:
+            return voice
+    if block.count < tables.most_voices:
+        if block.count == block.room:
+            _grow_voices(tables, entity)
+        quietest, block.count = block.count, block.count + 1
+    else:
+        heard = math.inf
+        for voice in range(block.count):
+            other = tables.voices[block.start + voice]
+            if other.heard < heard and not tables.sources[other.source].is_truth:
+                quietest, heard = voice, other.heard
+        withdraw(_window(tables, entity), scratch, quietest)
+        tables.ledger[0].evictions += 1
+    tables.voices[block.start + quietest] = tables.blank_voice[0]
+    tables.voices[block.start + quietest].source = source
+    return int(quietest)
+
+
+@kernel
+def _touch(tables: Tables, index: int, time: float) -> None:
+    ledger, entity = tables.ledger[0], tables.entities[index]
+    entity.shown_time = max(entity.shown_time, time)
+    if not entity.is_touched and entity.shown_time > -math.inf:
+        entity.is_touched = True
+        tables.touched[ledger.touched] = index
+        ledger.touched += 1
+
+
+@kernel
+def _publish(tables: Tables) -> None:
+    ledger = tables.ledger[0]
+    for position in range(ledger.touched):
+        entity, answer = tables.entities[tables.touched[position]], tables.answers[ledger.answers]
+        if entity.is_touched:
+            entity.is_touched, window = False, _window(tables, entity)
+            read_answer(window, answer)
+            answer.entity = tables.touched[position]
+            ledger.answers += is_news(window, answer)
+    ledger.touched = 0
+
+
+@entry
+def take_rows(
+    tables: Tables, scratch: Scratch, rows: Rows, first: int, learning: bool, every_change: bool
+) -> int:
+    """Returns the first row not taken: Python must then make room in the tables, or refit an attribute."""
+    ledger = tables.ledger[0]
+    for row in range(first, len(rows.time)):
+        entity, source, time = (
+            tables.entities[rows.entity[row]],
+            tables.sources[rows.source[row]],
+            rows.time[row],
+        )
+        attribute = tables.attributes[entity.attribute]
+        if (
+            ledger.voices_used + tables.most_voices > len(tables.voices)
+            or ledger.updates_used + MOST_UPDATES > len(tables.updates)
+            or attribute.reports >= attribute.refit_at
+        ):
+            return row
+        if every_change and time != ledger.open_time:
+            _publish(tables)
+        ledger.open_time, ledger.newest_time = time, max(ledger.newest_time, time)
+        entity.reports += not source.is_truth
+        attribute.reports += learning
+        if source.right == 0:
+            estimate_source(source, attribute)
+        if source.is_truth and time == -math.inf:
+            entity.is_fixed, entity.is_tracked, entity.unseen = True, False, 0.0
+            entity.updates.count = 0
+        _grow_updates(tables, entity)
+        voice = _voice_of(tables, scratch, entity, rows.source[row])
+        window = _window(tables, entity)
+        if take(window, scratch, voice, time, rows.value[row], learning):
+            source.reports += learning
+            source.heard = max(source.heard, time)
+            if time >= entity.time and not source.is_shadow:
+                entity.is_stale = False
+                _set_patience(window)
+            late_truth = source.is_truth and entity.reports > 0 and time < entity.time
+            _touch(tables, rows.entity[row], ledger.newest_time if late_truth else entity.time)
+    return len(rows.time)
+
+
+@kernel
+def _set_patience(window: Window) -> None:
+    """The value is stale once every source is overdue."""
+    entity, attribute = window.entity, window.attribute
+    entity.patience = attribute.stale_after
+    if attribute.stale_after < math.inf or attribute.is_static or entity.is_fixed:
+        return
+    patience, on_change = 0.0, False
+    for voice_index in range(entity.voices.count):
+        voice = window.voices[voice_index]
+        if voice.patience < math.inf:
+            patience = max(patience, voice.heard + voice.patience - entity.time)
+        on_change |= voice.patience == math.inf and voice.beats > 1 and voice.held > 0
+    if patience > 0 and not on_change:
+        entity.patience = patience
+
+
+@entry
+def publish(tables: Tables) -> None:
+    """Append to `answers` each touched entity whose answer has changed."""
+    _publish(tables)
+
+
+@entry
+def decide_again(tables: Tables, scratch: Scratch, entities: Ids, redecide: bool) -> None:
+    """Have these entities published anew, as of the newest time, under the present ratings if `redecide`."""
+    for index in entities:
+        entity = tables.entities[index]
+        window, answer = _window(tables, entity), tables.answers[tables.ledger[0].answers]
+        if redecide:
+            decide_from(window, scratch, entity.updates.count - 2)
+            read_answer(window, answer)
+            if not has_moved(window, answer):
+                continue
+        if entity.shown_time > -math.inf:
+            _touch(tables, index, tables.ledger[0].newest_time)
+
+
+@entry
+def repeat(tables: Tables, entities: Ids, times: Floats) -> None:
+    """Have these entities published even if unchanged."""
+    for position in range(len(entities)):
+        tables.entities[entities[position]].published.status = -1
+        _touch(tables, entities[position], times[position])
+
+
+@entry
+def answer_for(tables: Tables, index: int, answers: Table) -> None:
+    read_answer(_window(tables, tables.entities[index]), answers[0])
+    answers[0].entity = index
+
+
+@entry
+def estimate_all(attributes: Table, sources: Table) -> None:
+    """After Python has changed priors or totals."""
+    for attribute in range(len(attributes)):
+        estimate_attribute(attributes[attribute])
+    for source in range(len(sources)):
+        estimate_source(sources[source], attributes[sources[source].attribute])
+        name_origin(sources, source)

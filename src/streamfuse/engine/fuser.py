@@ -1,0 +1,266 @@
+"""The engine's public face: reports in, fused values and ratings out."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from streamfuse.engine import batch, experience, outputs, snapshots
+from streamfuse.engine.catalog import Catalog
+from streamfuse.engine.intake import Intake, next_change_of_kind
+from streamfuse.engine.records import (
+    ALWAYS,
+    NO_ATTRIBUTE,
+    Explanation,
+    Features,
+    FusedValue,
+    FusedValues,
+    Key,
+    Rating,
+    Refusal,
+    Reports,
+    Status,
+    Value,
+)
+from streamfuse.engine.settings import FusionSettings
+from streamfuse.engine.snapshots import Snapshot
+from streamfuse.engine.training import Trainer
+from streamfuse.engine.window.layout import ANSWER, COUNTERS
+from streamfuse.model.jit import cache_folder
+from streamfuse.trust.optimizer import LearnerReport
+
+
+class Fuser:
+    """Fuses reports into each entity's current value, and rates their sources.
+
+    It is deterministic, reads no clock, and gives the same answers however its input is cut into batches.
+    It is not thread-safe. With `every_change`, `drain` gives every change and not only each entity's last.
+    """
+
+    def __init__(self, settings: FusionSettings | None = None, *, every_change: bool = False) -> None:
+        self._catalog = Catalog(settings or FusionSettings())
+        self._store = self._catalog.store
+        self._trainer = Trainer(self._catalog)
+        self._every_change = every_change
+        self._ready: list[FusedValues] = []
+        self._now = ALWAYS
+
+    @staticmethod
+    def compile() -> None:
+        """Load the kernels, or build them if they are not cached, so that the first report does not wait."""
+        fuser = Fuser()
+        fuser.report("entity", "source", 0.0, 0.0)
+        fuser.republish(fuser.keys())
+        fuser._touch(np.zeros(1, np.int64))
+        fuser.revisit()
+        fuser.drain()
+
+    @staticmethod
+    def is_compiled() -> bool:
+        return any(cache_folder().glob("*take_rows*.nbc"))
+
+    def report(
+        self, entity: str, source: str | None, value: Value, time: float, attribute: str = NO_ATTRIBUTE
+    ) -> FusedValue | None:
+        """Take one report and return its entity's value. Raises ValueError if the report is refused."""
+        for refusal in self.ingest(Reports([entity], [source], [value], [time], [attribute])):
+            raise ValueError(refusal.detail)
+        return self.get(entity, attribute)
+
+    def truth(
+        self, entity: str, value: Value, time: float = ALWAYS, attribute: str = NO_ATTRIBUTE
+    ) -> FusedValue | None:
+        """Take a known truth. Without a time it is a fixed fact."""
+        return self.report(entity, None, value, time, attribute)
+
+    def ingest(self, reports: Reports, learn: bool = True) -> list[Refusal]:
+        """Take rows in their order. Without `learn` they only fill windows, as a replay must."""
+        refusals: list[Refusal] = []
+        start = 0
+        while change := next_change_of_kind(self._catalog, reports.rows_from(start)):
+            length, attribute, kind = change
+            refusals += self._take(reports.rows_from(start, start + length), start, learn)
+            start += length
+            self._collect(publish=self._every_change and bool(attribute.entities))
+            self._catalog.start_as(attribute, kind)
+            if first := attribute.first_reports:
+                entities, sources, values, times = zip(*first, strict=True)
+                self._take(
+                    Reports(entities, sources, values, times, [attribute.name] * len(first)), 0, learn, False
+                )
+        return refusals + self._take(reports.rows_from(start), start, learn)
+
+    def _take(self, reports: Reports, first_row: int, learn: bool, in_order: bool = True) -> list[Refusal]:
+        if not len(reports):
+            return []
+        self._catalog.vocabulary.sweep()
+        store, intake = self._store, Intake(self._catalog, reports)
+        rows, taken, every_change = intake.rows, 0, self._every_change and in_order
+        while True:
+            store.expect_changes(len(rows.time) - taken)
+            taken = batch.take_rows(store.tables, store.scratch, rows, taken, learn, every_change)
+            if taken == len(rows.time):
+                break
+            store.make_room()
+            self._trainer.refit()
+        self._collect(publish=False)
+        return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
+
+    def _collect(self, publish: bool) -> None:
+        """Turn answers into names now, before their ids can be given to others."""
+        store = self._store
+        if publish:
+            store.expect_changes(0)
+            batch.publish(store.tables)
+        if count := store.count("answers"):
+            self._ready.append(outputs.fused_values(self._catalog, store.answers[:count]))
+            store.ledger["answers"] = 0
+
+    def drain(self, final: bool = True) -> FusedValues:
+        """The values that have changed since the last drain. Unless `final`, the last timestamp stays open."""
+        self._collect(publish=final)
+        ready, self._ready = self._ready, []
+        return outputs.concatenate(ready or [outputs.fused_values(self._catalog, self._store.answers[:0])])
+
+    def get(self, entity: str, attribute: str = NO_ATTRIBUTE) -> FusedValue | None:
+        """None for an entity that has had no report."""
+        index = self._catalog.find(Key(entity, attribute))
+        if index is None or self._store.entities["shown_time"][index] == ALWAYS:
+            return None
+        answer = np.zeros(1, ANSWER)
+        batch.answer_for(self._store.tables, index, answer)
+        return next(iter(outputs.fused_values(self._catalog, answer)))
+
+    def explain(self, entity: str, attribute: str = NO_ATTRIBUTE) -> Explanation | None:
+        fused, index = self.get(entity, attribute), self._catalog.find(Key(entity, attribute))
+        return outputs.explanation(self._catalog, index, fused) if fused and index is not None else None
+
+    def ratings(self, limit: int | None = None) -> list[Rating]:
+        """With a limit, of the sources with the most reports."""
+        return outputs.ratings(self._catalog, limit, max(self._now, self.newest_time))
+
+    # Time
+
+    @property
+    def newest_time(self) -> float:
+        return float(self._store.ledger["newest_time"][0])
+
+    def tick(self, now: float) -> list[Key]:
+        """Let event time pass: values turn stale, and idle entities expire. Returns those deleted."""
+        self._now = now
+        entities = self._store.entities
+        quiet = np.where(entities["is_alive"] & (entities["time"] > ALWAYS), now - entities["time"], 0)
+        stale = np.flatnonzero((quiet > entities["patience"]) & ~entities["is_stale"])
+        entities["is_stale"][stale] = True
+        self._touch(stale)
+        expired = np.flatnonzero(quiet > self._store.attributes["expire_after"][entities["attribute"]])
+        keys = list(map(self._catalog.key_of, expired.tolist()))
+        self.delete(keys)
+        return keys
+
+    def _touch(self, entities: batch.Ids) -> None:
+        if len(entities):
+            self._store.expect_changes(len(entities))
+            batch.decide_again(self._store.tables, self._store.scratch, entities, False)
+
+    # Trust
+
+    @property
+    def features(self) -> dict[str, Features]:
+        return self._trainer.features
+
+    def set_features(self, source: str, features: Features) -> None:
+        """Replace a source's features. Empty ones clear them."""
+        self._trainer.set_features(source, features)
+
+    def learners(self) -> list[LearnerReport]:
+        return self._trainer.learners()
+
+    def revisit(self, budget: int | None = None) -> int:
+        """Decide again up to `budget` entities that were decided under older trust. Returns how many wait."""
+        self._collect(publish=self._every_change)
+        return self._trainer.revisit(budget)
+
+    # What it holds
+
+    def attributes(self) -> list[str]:
+        return self._catalog.attribute_names.copy()
+
+    def keys(self, limit: int | None = None) -> list[Key]:
+        every = (Key(name, each.name) for each in self._catalog.attributes.values() for name in each.entities)
+        return list(islice(every, limit))
+
+    def counters(self) -> dict[str, int]:
+        """`reports` is summed from each entity's own count, which includes duplicates."""
+        sizes = {
+            "entities": self._catalog.entity_count,
+            "sources": len(self._catalog.source_names) - int(self._store.sources["is_truth"].sum()),
+            "reports": int(self._store.entities["reports"].sum()),
+        }
+        return sizes | {name: self._store.count(name) for name in COUNTERS}
+
+    def statuses(self) -> dict[Status, int]:
+        published = self._store.entities["published"]
+        counts = np.bincount(published["status"][published["has_value"]], minlength=len(outputs.STATUSES))
+        return dict(zip(outputs.STATUSES, counts.tolist(), strict=True))
+
+    def _ids(self, keys: Iterable[Key]) -> batch.Ids:
+        found = dict.fromkeys(map(self._catalog.find, keys))
+        return np.array([index for index in found if index is not None], np.int64)
+
+    def delete(self, keys: Iterable[Key]) -> None:
+        if len(ids := self._ids(keys)):
+            self._collect(publish=self._every_change)
+            self._catalog.remove_entities(ids)
+
+    # State
+
+    def dump(self, keys: Sequence[Key]) -> Snapshot:
+        return snapshots.dump(self._catalog, self._ids(keys))
+
+    def load(self, snapshot: Snapshot) -> None:
+        """Replaces entities already held. Windows stored under another kind are rebuilt from their reports."""
+        keys, stored = (
+            snapshots.keys_in(snapshot),
+            zip(snapshot["attributes"], snapshot["kinds"], strict=True),
+        )
+        self.delete(keys)
+        conflicts = [snapshots.adopt_kind(self._catalog, name, kind).kind != kind for name, kind in stored]
+        if not any(conflicts):
+            snapshots.load(self._catalog, snapshot)
+            return
+        self.ingest(snapshots.held_reports(snapshot), learn=False)
+        for key, count in zip(keys, snapshot["entities"]["reports"].tolist(), strict=True):
+            self._store.entities["reports"][self._ids([key])] = count
+
+    def republish(self, keys: Sequence[Key], times: Sequence[float] | None = None) -> None:
+        """Have these come out of the next drain even if unchanged, with a `time` no earlier than given."""
+        pairs = zip(
+            map(self._catalog.find, keys), [ALWAYS] * len(keys) if times is None else times, strict=True
+        )
+        if floors := {index: time for index, time in pairs if index is not None}:
+            self._store.expect_changes(len(floors))
+            batch.repeat(
+                self._store.tables, np.array(list(floors)), np.array(list(floors.values()), np.float64)
+            )
+
+    def experience(self) -> Snapshot:
+        """What this fuser has learned itself, as absolute totals."""
+        return experience.collect(self._catalog)
+
+    def absorb(self, learned: Snapshot) -> None:
+        """Add totals to its own, as when it restores them."""
+        experience.add(self._catalog, learned, "own")
+        experience.estimate(self._catalog)
+
+    def forget_experience(self) -> None:
+        """Clear its own totals, which another instance has taken over."""
+        experience.forget(self._catalog, "own")
+        experience.estimate(self._catalog)
+
+    def set_peers(self, experiences: Sequence[Snapshot]) -> None:
+        """Replace the other instances' totals. Ratings rest on these and its own together."""
+        experience.forget(self._catalog, "peers")
+        for learned in experiences:
+            experience.add(self._catalog, learned, "peers")
+        experience.estimate(self._catalog)

@@ -1,0 +1,145 @@
+"""From a batch of reports to the rows of ids that the kernel takes, less those it must refuse."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids, Rows
+from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.kinds import FIRST_REPORTS, LARGEST_NUMBER
+from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Refusal, Reports, Value
+from streamfuse.engine.settings import Kind
+from streamfuse.model.mapping import Floats
+
+Column = TypeVar("Column", bound=Sequence[Any] | Floats)
+
+FURTHEST_TIME = 253_402_300_800.0
+"""The year 10000, in seconds either side of 1970."""
+
+
+def _pick(column: Column, rows: Ids) -> Column:
+    picked: Any = column
+    if len(rows) < len(column):
+        picked = (
+            column[rows] if isinstance(column, np.ndarray) else list(map(column.__getitem__, rows.tolist()))
+        )
+    return picked  # type: ignore[no-any-return]
+
+
+def _plain(values: Sequence[Value] | Floats) -> Sequence[Value]:
+    return values.tolist() if isinstance(values, np.ndarray) else values
+
+
+def next_change_of_kind(catalog: Catalog, reports: Reports) -> tuple[int, Attribute, Kind] | None:
+    """Note each unsettled attribute's first reports, up to the row that changes its kind, if one does."""
+    names = reports.attribute if reports.attribute is not None else [NO_ATTRIBUTE] * len(reports)
+    room = catalog.settings.limits.attributes
+    unsettled = {
+        name
+        for name in dict.fromkeys(names)
+        if (name in catalog.attributes or len(catalog.attributes) < room)
+        and not catalog.attribute(name).is_settled
+    }
+    values = _plain(reports.value) if unsettled else ()
+    for row, name in enumerate(names):
+        if not unsettled:
+            break
+        attribute = catalog.attributes.get(name)
+        if name not in unsettled or not attribute or attribute.reader.is_null(values[row]):
+            continue
+        kinds = [attribute.reader.kind_of(value) for _, _, value, _ in attribute.first_reports]
+        kinds.append(kind := attribute.reader.kind_of(values[row]))
+        if kind != attribute.kind and 2 * kinds.count(kind) > len(kinds):
+            return row, attribute, kind
+        attribute.first_reports.append(
+            (reports.entity[row], reports.source[row], values[row], reports.time[row])
+        )
+        if len(kinds) == FIRST_REPORTS:
+            catalog.settle(attribute)
+            unsettled.remove(name)
+    return None
+
+
+def _by_attribute(reports: Reports) -> Iterator[tuple[str, Ids]]:
+    names = dict.fromkeys([NO_ATTRIBUTE] if reports.attribute is None else reports.attribute)
+    if len(names) == 1:
+        yield next(iter(names)), np.arange(len(reports))
+    elif reports.attribute is not None:
+        places = {name: place for place, name in enumerate(names)}
+        groups = np.array(list(map(places.__getitem__, reports.attribute)))
+        order = np.argsort(groups, kind="stable")
+        yield from zip(names, np.split(order, np.cumsum(np.bincount(groups))[:-1]), strict=True)
+
+
+class Intake:
+    """One batch on its way in."""
+
+    def __init__(self, catalog: Catalog, reports: Reports) -> None:
+        self._catalog, self._reports = catalog, reports
+        count = len(reports)
+        self.refusals: list[Refusal] = []
+        times = np.array(reports.time, np.float64)
+        self._rows = Rows(np.full(count, -1), np.zeros(count, np.int64), np.zeros(count), times)
+        for name, rows in _by_attribute(reports):
+            if attribute := catalog.attributes.get(name):
+                self._take(attribute, rows)
+            else:
+                detail = f"there are already {catalog.settings.limits.attributes} attributes"
+                self.refusals += [Refusal(row, "attribute_limit", detail) for row in rows.tolist()]
+        self.refusals.sort()
+
+    @property
+    def rows(self) -> Rows:
+        return (
+            Rows(*(column[self._rows.entity >= 0] for column in self._rows)) if self.refusals else self._rows
+        )
+
+    def _refuse(self, rows: Ids, bad: Any, reason: str, detail: str, shown: Sequence[Any] | Floats) -> Ids:
+        if not bad.any():
+            return rows
+        for row in rows[bad].tolist():
+            cause = shown[row].item() if isinstance(shown[row], np.generic) else shown[row]
+            self.refusals.append(Refusal(row, reason, detail.format(f"{cause!r:.60}")))
+        return rows[~bad]  # type: ignore[no-any-return]
+
+    def _take(self, attribute: Attribute, rows: Ids) -> None:
+        catalog, reports, limits = self._catalog, self._reports, self._catalog.settings.limits
+        bad = ~(np.abs(self._rows.time[rows]) < FURTHEST_TIME)
+        for place in np.flatnonzero(bad).tolist():
+            bad[place] = not (reports.source[rows[place]] is None and reports.time[rows[place]] == ALWAYS)
+        rows = self._refuse(rows, bad, "time", "{} is not a time in epoch seconds", reports.time)
+
+        values = _pick(reports.value, rows)
+        if attribute.kind == "number":
+            self._rows.value[rows] = numbers = attribute.reader.numbers(values)
+            detail = f"the attribute holds numbers up to {LARGEST_NUMBER:g}, and {{}} is not one"
+            rows = self._refuse(rows, numbers == math.inf, "value", detail, reports.value)
+        else:
+            separator = attribute.settings.either_order
+            self._rows.value[rows] = catalog.vocabulary.ids(
+                attribute.id, _plain(values), attribute.reader, separator
+            )
+
+        sources = _pick(reports.source, rows)
+        ids: list[Any] = list(map(attribute.sources.get, sources))
+        if None in ids:
+            for name in dict.fromkeys(sources):
+                if name is None or len(catalog.source_names) < limits.sources:
+                    catalog.source(attribute, name)
+            ids = [attribute.sources.get(name, -1) for name in sources]
+        self._rows.source[rows] = ids
+        detail = f"source {{}} is new, and there are already {limits.sources} sources"
+        rows = self._refuse(rows, self._rows.source[rows] < 0, "source_limit", detail, reports.source)
+
+        entities = _pick(reports.entity, rows)
+        ids = list(map(attribute.entities.get, entities))
+        if None in ids:
+            new = dict.fromkeys(name for name, index in zip(entities, ids, strict=True) if index is None)
+            catalog.add_entities(attribute, list(islice(new, max(limits.entities - catalog.entity_count, 0))))
+            ids = [attribute.entities.get(name, -1) for name in entities]
+        self._rows.entity[rows] = ids
+        detail = f"entity {{}} is new, and there are already {limits.entities} entities"
+        self._refuse(rows, self._rows.entity[rows] < 0, "entity_limit", detail, reports.entity)

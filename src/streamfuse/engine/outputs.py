@@ -1,0 +1,160 @@
+"""From the kernels' records back to names: fused values, ratings and explanations."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from streamfuse.engine.catalog import Catalog
+from streamfuse.engine.records import (
+    Explanation,
+    FusedValue,
+    FusedValues,
+    Rating,
+    SourceState,
+    Status,
+    WindowReport,
+    WindowUpdate,
+)
+from streamfuse.trust.estimates import TRUTH_WEIGHT
+from streamfuse.trust.records import NOBODY, Table
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+KNOWN_TRUTH = "(known truth)"
+NEW_FOR = 10
+"""A source is `new` until it has sent this many reports."""
+DIGITS = 3
+"""Of reliabilities and confidences."""
+
+
+def _ranked(names: list[Any], ids: Table, scores: Table) -> list[Any]:
+    """For each row of ids, its names paired with their scores."""
+    filled = ids != NOBODY
+    pairs = list(
+        zip(map(names.__getitem__, ids[filled].tolist()), scores[filled].round(DIGITS).tolist(), strict=True)
+    )
+    ends = np.cumsum(filled.sum(axis=1)).tolist()
+    return list(map(pairs.__getitem__, map(slice, [0, *ends], ends)))
+
+
+def fused_values(catalog: Catalog, answers: Table) -> FusedValues:
+    count, attributes = len(answers), catalog.store.entities["attribute"][answers["entity"]]
+    labelled = ~catalog.store.attributes["is_numeric"][attributes] & answers["has_value"]
+    fused = FusedValues(
+        entity=list(map(catalog.entity_names.__getitem__, answers["entity"].tolist())),
+        attribute=list(map(catalog.attribute_names.__getitem__, attributes.tolist())),
+        value=answers["value"].tolist(),
+        low=answers["low"].tolist(),
+        high=answers["high"].tolist(),
+        confidence=[None] * count,
+        alternatives=[None] * count,
+        status=list(map(STATUSES.__getitem__, answers["status"].tolist())),
+        time=answers["time"].copy(),
+        since=answers["since"].copy(),
+        sources=list(map(dict, _ranked(catalog.source_names, answers["backers"], answers["reliabilities"]))),
+    )
+    if labelled.any():
+        labels, rows = catalog.vocabulary.labels, np.flatnonzero(labelled)
+        others = answers["alternatives"][rows].astype(np.int64), answers["alternative_confidences"][rows]
+        ids, confidences = answers["value"][rows].astype(np.int64), answers["confidence"][rows].round(DIGITS)
+        columns = rows.tolist(), ids.tolist(), confidences.tolist(), _ranked(labels, *others)
+        for row, label, confidence, alternatives in zip(*columns, strict=True):
+            fused.value[row], fused.confidence[row], fused.alternatives[row] = (
+                labels[label],
+                confidence,
+                alternatives,
+            )
+            fused.low[row] = fused.high[row] = None
+    for row in np.flatnonzero(~answers["has_value"]).tolist():
+        fused.value[row] = fused.low[row] = fused.high[row] = None
+    return fused
+
+
+def concatenate(parts: list[FusedValues]) -> FusedValues:
+    whole = parts[0]
+    for name in FusedValue._fields if len(parts) > 1 else ():
+        columns = [getattr(part, name) for part in parts]
+        joined = np.concatenate(columns) if name in ("time", "since") else [x for c in columns for x in c]
+        setattr(whole, name, joined)
+    return whole
+
+
+def _mean(sources: Table, name: str, otherwise: float) -> Table:
+    groups = {"habits": 1.0} if name in ("stuck", "patience") else {"errors": 1.0, "judged": TRUTH_WEIGHT}
+    weight, total = (
+        sum(
+            factor * sources[side][group][name][part].astype(np.float64)
+            for side in ("own", "peers")
+            for group, factor in groups.items()
+        )
+        for part in ("weight", "total")
+    )
+    return np.where(weight > 0, total / np.maximum(weight, 1e-30), otherwise)
+
+
+def _states(sources: Table, reports: Table, newest: Table) -> Table:
+    tests: dict[SourceState, Table] = {
+        "shadow": sources["is_shadow"],
+        "silent": newest - sources["heard"] > _mean(sources, "patience", np.inf),
+        "stuck": _mean(sources, "stuck", 0) > 0.4,
+        "copier": sources["copies"] != NOBODY,
+        "new": reports < NEW_FOR,
+    }
+    return np.select(list(tests.values()), list(tests), "ok")
+
+
+def ratings(catalog: Catalog, limit: int | None, now: float) -> list[Rating]:
+    every = catalog.store.sources[: len(catalog.source_names)]
+    counts = np.where(every["is_truth"], 0, every["reports"] + every["peer_reports"]).astype(np.int64)
+    ids = np.flatnonzero(counts)
+    if limit is not None:
+        ids = ids[np.argsort(-counts[ids], kind="stable")[:limit]]
+    sources = every[ids]
+    numeric = catalog.store.attributes["is_numeric"][sources["attribute"]]
+    noise = sources["noise"] * np.sqrt(1 - sources["exact"]) * _mean(sources, "unit", 0)
+
+    def rounded(column: Table, shown: Any = True) -> list[Any]:
+        return list(np.where(shown, np.array([float(f"{x:.4g}") for x in column.tolist()], object), None))
+
+    return list(
+        map(
+            Rating,
+            [str(catalog.source_names[index]) for index in ids.tolist()],
+            [catalog.attribute_names[index] for index in sources["attribute"].tolist()],
+            rounded(sources["reliability"]),
+            rounded(noise, numeric),
+            rounded(sources["right"], ~numeric),
+            rounded(_mean(sources, "offset", 0), numeric),
+            rounded(sources["delay"] + sources["jitter"]),
+            rounded(sources["miss"]),
+            counts[ids].tolist(),
+            [
+                None if index == NOBODY else catalog.source_names[index]
+                for index in sources["copies"].tolist()
+            ],
+            _states(sources, counts[ids], now).tolist(),
+        )
+    )
+
+
+def explanation(catalog: Catalog, entity: int, fused: FusedValue) -> Explanation:
+    store, ids = catalog.store, np.array([entity])
+    numeric = catalog.attributes[fused.attribute].kind == "number"
+
+    def shown(value: float) -> Any:
+        return value if numeric else catalog.vocabulary.labels[int(value)]
+
+    updates = [
+        WindowUpdate(time if time > -np.inf else fused.since, shown(value), round(belief, DIGITS))
+        for time, value, belief in store.updates[store.held("updates", ids)][
+            ["time", "value", "belief"]
+        ].tolist()
+    ]
+    reports = []
+    for voice in store.held("voices", ids).tolist():
+        name = catalog.source_names[store.voices["source"][voice]] or KNOWN_TRUTH
+        held = store.reports[voice, : store.voices["held"][voice]]
+        for time, until, value, update in held[["time", "until", "value", "update"]].tolist():
+            for moment in dict.fromkeys((time, until)):
+                moment = moment if moment > -np.inf else fused.since
+                reports.append(WindowReport(name, moment, shown(value), update if update >= 0 else None))
+    return Explanation(fused, updates, sorted(reports, key=lambda report: report.time))

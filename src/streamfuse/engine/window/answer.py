@@ -1,0 +1,207 @@
+"""The fused value that a window stands for."""
+
+import math
+
+from streamfuse.engine.window.edit import is_counted, is_firm
+from streamfuse.engine.window.layout import (
+    ALTERNATIVES,
+    BACKERS,
+    DISPUTED,
+    NO_LABEL,
+    OK,
+    STALE,
+    UNCONFIRMED,
+    Window,
+)
+from streamfuse.engine.window.review import agrees
+from streamfuse.model.densities import bell_tail
+from streamfuse.model.jit import kernel
+from streamfuse.trust.records import NOBODY, Record
+
+DOUBTED = 0.0
+TAIL = 0.05
+"""On each side of the interval."""
+WIDTH_SLACK, CONFIDENCE_SLACK = 0.25, 0.03
+"""A record with the same value stands until its interval, or its confidence, has changed this much."""
+DISPUTE = 0.75
+"""A value is disputed when the sources against it weigh this much of those for it."""
+
+
+@kernel
+def _current_update(window: Window) -> int:
+    index = window.entity.updates.count - 1
+    while index > 0 and not is_firm(window.updates[index]):
+        index -= 1
+    return int(index)
+
+
+@kernel
+def _reach(sharp: float, spread: float, chance: float, shift: float, wide: float) -> float:
+    """How far the interval must go on one side. The truth is within `spread` of the value (or on it, with
+    chance `sharp`), unless with `chance` it has moved by `shift`, give or take `wide`."""
+    near = (1 - chance) * (1 - sharp)
+    low, high = 0.05 * spread, 3 * (spread + wide) + max(shift, 0.0)
+    if near / 2 + chance * bell_tail(-shift / wide) < TAIL:
+        return 0.0
+    for _ in range(7):
+        middle = math.sqrt(low * high)
+        if near * bell_tail(middle / spread) + chance * bell_tail((middle - shift) / wide) > TAIL:
+            low = middle
+        else:
+            high = middle
+    return high
+
+
+@kernel
+def _answer_number(window: Window, index: int, answer: Record) -> None:
+    entity, update = window.entity, window.updates[index]
+    answer.value = update.value
+    moved, shift = entity.unseen, entity.drift
+    wide = math.sqrt(entity.step**2 + update.variance)
+    doubt = 0.0
+    if index < entity.updates.count - 1:
+        other = window.updates[entity.updates.count - 1]
+        doubt = other.belief if other.precision > 0 else other.belief * DOUBTED
+    elif index > 0:
+        other, doubt = window.updates[index - 1], 1 - update.belief
+    spread = math.sqrt(update.variance) + 1e-9
+    if doubt > 0:
+        distance = (other.value - update.value) / entity.scale
+        if not update.confidence and doubt < 0.5:
+            # The median of the two cases, near enough.
+            pull = min(1.25 * spread * doubt / (1 - doubt), doubt * abs(distance))
+            answer.value += math.copysign(pull, distance) * entity.scale
+        either = moved + doubt * (1 - moved)
+        shift = (moved * shift + (either - moved) * distance) / either
+        wide = math.sqrt((moved * wide**2 + (either - moved) * (other.variance + spread**2)) / either)
+        moved = either
+    answer.low = answer.value - entity.scale * _reach(update.confidence, spread, moved, -shift, wide)
+    answer.high = answer.value + entity.scale * _reach(update.confidence, spread, moved, shift, wide)
+
+
+@kernel
+def _rank(names: Record, scores: Record, size: int, name: float, score: float) -> None:
+    """Keep the `size` highest scores in order."""
+    place = size
+    while place > 0 and (names[place - 1] == NOBODY or scores[place - 1] < score):
+        place -= 1
+        if place + 1 < size:
+            names[place + 1], scores[place + 1] = names[place], scores[place]
+    if place < size:
+        names[place], scores[place] = name, score
+
+
+@kernel
+def _label_chance(window: Window, label: float) -> float:
+    """Over the newest updates, each as far as it is believed."""
+    total, rest = 0.0, 1.0
+    for index in range(window.entity.updates.count - 1, -1, -1):
+        update = window.updates[index]
+        weight = rest * (update.belief if index else 1.0)
+        total += weight * update.confidence * (update.value == label)
+        total += weight * update.rival_confidence * (update.reading == label)
+        rest -= weight
+        if rest < 1e-3:
+            break
+    return total
+
+
+@kernel
+def _answer_label(window: Window, index: int, answer: Record) -> int:
+    """Returns the newest update with the chosen label."""
+    count, lasting = window.entity.updates.count, 1 - window.entity.unseen * (1 - window.attribute.still)
+    names, chances = answer.alternatives, answer.alternative_confidences
+    answer.value = window.updates[index].value
+    answer.confidence = lasting * _label_chance(window, answer.value)
+    for other in range(count - 1, max(index - 2, -1), -1):
+        for label in (window.updates[other].value, window.updates[other].reading):
+            listed = label in (NO_LABEL, answer.value)
+            for place in range(ALTERNATIVES):
+                listed |= names[place] == label
+            chance = 0.0 if listed else lasting * _label_chance(window, label)
+            if chance > answer.confidence:
+                label, answer.value = answer.value, label
+                chance, answer.confidence = answer.confidence, chance
+                index = other
+            if chance >= 0.001:
+                _rank(names, chances, ALTERNATIVES, label, chance)
+    return index
+
+
+@kernel
+def _take_sides(window: Window, index: int, answer: Record) -> None:
+    """Name the backers, and set the status by who is for the value and who against."""
+    update, backing, dissent, voters = window.updates[index], 0.0, 0.0, 0.0
+    for voice_index in range(window.entity.voices.count):
+        voice = window.voices[voice_index]
+        if not is_counted(window, voice):
+            continue
+        source, report = window.sources[voice.source], window.reports[voice_index, voice.held - 1]
+        weight = 1.0 if source.family == voice.source else source.independence
+        voters += weight
+        if report.update < index and report.until < update.first_seen and report.value != answer.value:
+            continue
+        if agrees(window, voice, report.value, answer.value):
+            if report.update >= index or report.until > report.time or report.value == answer.value:
+                backing += max(weight, 1 - backing)
+                _rank(answer.backers, answer.reliabilities, BACKERS, voice.source, source.reliability)
+        elif report.update >= index or (report.until > report.time and source.stale < 0.5):
+            dissent += weight
+    needed = window.attribute.min_sources or min(2.0, voters)
+    if window.entity.is_stale:
+        answer.status = STALE
+    elif update.is_known:
+        answer.status = OK
+    elif dissent > 0 and dissent >= DISPUTE * backing:
+        answer.status = DISPUTED
+    else:
+        answer.status = OK if backing >= needed - 0.25 else UNCONFIRMED
+
+
+@kernel
+def read_answer(window: Window, answer: Record) -> None:
+    entity, updates = window.entity, window.updates
+    answer.time = answer.since = entity.shown_time
+    answer.value = answer.low = answer.high = answer.confidence = 0.0
+    for place in range(BACKERS):
+        answer.backers[place] = NOBODY
+    for place in range(ALTERNATIVES):
+        answer.alternatives[place] = NOBODY
+    answer.has_value, answer.status = entity.updates.count > 0, STALE
+    if not answer.has_value:
+        return
+    index = _current_update(window)
+    if window.attribute.is_numeric:
+        _answer_number(window, index, answer)
+    else:
+        index = _answer_label(window, index, answer)
+    _take_sides(window, index, answer)
+    while index > 0 and updates[index - 1].value == updates[index].value:
+        index -= 1
+    if updates[index].time > -1e300:
+        answer.since = min(updates[index].time, answer.time)
+
+
+@kernel
+def has_moved(window: Window, answer: Record) -> bool:
+    """Whether the value or the status differs from the published one."""
+    published = window.entity.published
+    deadband = window.attribute.deadband if window.attribute.is_numeric else 0.0
+    if not answer.has_value or not published.has_value:
+        return bool(answer.has_value != published.has_value)
+    return bool(abs(answer.value - published.value) > deadband or answer.status != published.status)
+
+
+@kernel
+def is_news(window: Window, answer: Record) -> bool:
+    """Whether the answer differs enough from the published one to replace it, in which case it does."""
+    published, attribute = window.entity.published, window.attribute
+    if attribute.is_numeric:
+        sureness, slack = answer.high - answer.low, WIDTH_SLACK * published.sureness + 2 * attribute.deadband
+    else:
+        sureness, slack = answer.confidence, CONFIDENCE_SLACK
+    if not has_moved(window, answer) and abs(sureness - published.sureness) <= slack:
+        return False
+    published.value, published.sureness = answer.value, sureness
+    published.status, published.has_value = answer.status, answer.has_value
+    return True

@@ -1,0 +1,170 @@
+"""The number that an update's votes point to: a weighted median, refined, and exact where sources are."""
+
+import math
+from typing import NamedTuple
+
+from streamfuse.engine.window.ballot import run_end, sort_by_value
+from streamfuse.engine.window.edit import believed_before, is_counted
+from streamfuse.engine.window.layout import Ballot, Window
+from streamfuse.model.densities import bell, bell_weight, junk_density, wide_bell
+from streamfuse.model.jit import kernel
+from streamfuse.model.order import middle_pair
+from streamfuse.model.priors import SOFTNESS, listed_step_density
+from streamfuse.trust.estimates import COINCIDENCE
+
+REFINEMENTS = 2
+JUNK_RISK = 0.1
+POWER = 0.5
+SNAP = 0.02
+SNAP_AT = 0.0
+RETRIES = 3
+"""How many implausible values may be set aside before an update counts as doubted."""
+SECOND_OPINION = 10.0
+"""How much likelier one agreeing source makes a surprising step. Junk agrees too, so it is modest."""
+
+
+class Reading(NamedTuple):
+    value: float
+    precision: float
+    exactness: float
+    """The chance that `value` is right to the last digit."""
+
+
+@kernel
+def step_density(window: Window, step: float, doubt: float, seconds: float) -> float:
+    """Of a true step, in scales, that is measured with variance `doubt` and took so many seconds."""
+    entity, attribute = window.entity, window.attribute
+    surprise, variance = step - entity.drift, entity.step**2 + doubt
+    density = (1 - attribute.wide) * bell(surprise, variance) + attribute.wide * wide_bell(surprise, variance)
+    if attribute.step_chances[0] > 0:
+        listed = listed_step_density(step, doubt, attribute.step_sizes, attribute.step_chances, entity.scale)
+        density = (1 - SOFTNESS) * listed + SOFTNESS**2 * density
+    if (abs(step) - 2 * math.sqrt(doubt)) * entity.scale > attribute.max_rate * max(seconds, 1e-9):
+        density *= SOFTNESS**2
+    return float(density)
+
+
+@kernel
+def _fit(window: Window, ballot: Ballot, count: int) -> tuple[int, float, float]:
+    """The median vote, then the level and the precision of the votes that agree with it."""
+    votes, step_variance = ballot.votes, window.entity.step**2
+    for position in range(count):
+        vote = votes[position]
+        ballot.keys[position] = vote.level
+        risk = vote.variance + vote.stale * step_variance + JUNK_RISK * (1 - vote.right)
+        ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk**POWER
+    lower, upper = middle_pair(ballot.keys, ballot.weights, ballot.order, count)
+    middle = lower if abs(votes[lower].level) <= abs(votes[upper].level) else upper
+    level, doubt, precision = votes[middle].level, votes[middle].variance, 0.0
+    for _ in range(REFINEMENTS if count > 1 else 1):
+        precision = total = 0.0
+        for position in range(count):
+            vote = votes[position]
+            error, variance = vote.level - level, vote.variance + vote.stale * step_variance
+            sound = vote.right * bell(error, variance + doubt)
+            vote.agreement = sound / (sound + (1 - vote.right) * junk_density(error))
+            weight = vote.share * (1 - vote.stale) * vote.agreement / variance
+            weight *= min(bell_weight(error, variance + doubt), 1.0)
+            precision += weight
+            total += weight * error
+        if precision > 0:
+            level, doubt = level + total / precision, min(doubt, 1 / precision)
+    return middle, level, precision
+
+
+@kernel
+def _most_have_jumped(window: Window, index: int, origin: float, value: float) -> bool:
+    """The median's own test, which is hard to fool: are most sources nearer `value` than `origin`?"""
+    movers, moved, stayed = 0, 0.0, 0.0
+    for voice_index in range(window.entity.voices.count):
+        voice = window.voices[voice_index]
+        if is_counted(window, voice):
+            source = window.sources[voice.source]
+            latest = window.reports[voice_index, voice.held - 1].value - voice.bias
+            weight = 1.0 if source.family == voice.source else source.independence
+            if abs(latest - value) < abs(latest - origin):
+                movers, moved = movers + 1, moved + weight
+            else:
+                stayed += weight * (1 if voice.heard >= window.updates[index].first_seen else 1 - source.miss)
+    return moved > stayed and (movers > 1 or stayed == 0)
+
+
+@kernel
+def _is_plausible(window: Window, ballot: Ballot, count: int, index: int, before: int, level: float) -> bool:
+    update, previous = window.updates[index], window.updates[before]
+    backers, right, variance = 0.0, 0.0, 1e9
+    for position in range(count):
+        vote = ballot.votes[position]
+        if vote.share > 0 and vote.agreement > 0.5:
+            backers += vote.share
+            right, variance = max(right, vote.right), min(variance, vote.variance)
+    if level * level < 9 * (variance + previous.variance):
+        return True
+    seconds = update.first_seen - previous.time
+    sound = right * step_density(window, level, variance + previous.variance, seconds)
+    if sound * (SECOND_OPINION if backers > 1.5 else 1.0) >= (1 - right) * junk_density(level):
+        return True
+    value = previous.value + level * window.entity.scale
+    update.is_jump = update.is_jump or _most_have_jumped(window, index, previous.value, value)
+    return bool(update.is_jump)
+
+
+@kernel
+def _exact_value(
+    ballot: Ballot, count: int, origin: float, scale: float, level: float
+) -> tuple[float, float]:
+    """The reported value that is likeliest to be exactly right, and that chance."""
+    most_gain = -math.inf
+    for position in range(count):
+        most_gain = max(most_gain, ballot.votes[position].exact_gain)
+    if most_gain < -1:
+        return 0.0, 0.0
+    sort_by_value(ballot, count)
+    best, best_score, rest_score, start = 0.0, -math.inf, 0.0, 0
+    while start < count:
+        end = run_end(ballot, start, count)
+        score, first_gain, variance = 0.0, -math.inf, 0.0
+        for rank in range(start, end):
+            vote = ballot.votes[ballot.order[rank]]
+            if vote.share > 0:
+                score += vote.share * (1 - vote.stale) * max(vote.exact_gain, 0.0)
+                first_gain, variance = max(first_gain, vote.exact_gain), max(variance, vote.variance)
+        if first_gain > -1:
+            value = ballot.votes[ballot.order[start]].value
+            distance = (value - origin) / scale - level
+            score += min(first_gain, 0.0) + math.log(COINCIDENCE)
+            score -= 4 * math.log1p(distance * distance / (7 * (variance + SNAP)))
+            rest_score = max(rest_score, min(score, best_score))
+            if score > best_score:
+                best, best_score = value, score
+        start = end
+    if best_score < SNAP_AT:
+        return best, 0.0
+    return best, max(0.5, 1 / (1 + math.exp(rest_score - best_score)))
+
+
+@kernel
+def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Reading:
+    """Sets each vote's `agreement`. If every vote is doubted, the precision is zero."""
+    votes, entity = ballot.votes, window.entity
+    before = believed_before(window, index)
+    origin = window.updates[before if before >= 0 else index].value
+    for position in range(count):
+        votes[position].level = (votes[position].level - origin) / entity.scale
+    doubted = origin
+    for _ in range(RETRIES):
+        middle, level, precision = _fit(window, ballot, count)
+        if precision <= 0:
+            break
+        if before < 0 or _is_plausible(window, ballot, count, index, before, level):
+            if not entity.is_tracked and not window.attribute.is_static:
+                level = votes[middle].level
+            value, exactness = _exact_value(ballot, count, origin, entity.scale, level)
+            return Reading(value if exactness else origin + level * entity.scale, precision, exactness)
+        doubted = origin + level * entity.scale
+        for position in range(count):
+            if votes[position].agreement > 0.5 or position == middle:
+                votes[position].share = 0.0
+    for position in range(count):
+        votes[position].agreement = 0.0
+    return Reading(doubted, 0.0, 0.0)

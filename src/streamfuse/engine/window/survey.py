@@ -1,0 +1,126 @@
+"""An entity's scale, pace and other bearings. They are medians over its voices, so no minority sets them."""
+
+import math
+
+from streamfuse.engine.window.edit import is_counted
+from streamfuse.engine.window.layout import Ballot, Window
+from streamfuse.engine.window.learn import estimate_bias
+from streamfuse.model.jit import kernel
+from streamfuse.model.order import median
+from streamfuse.trust.estimates import estimate_source
+from streamfuse.trust.means import MEMORY, observe
+
+HIDDEN = 1.0
+SMALLEST_SCALE = 1e-30
+ALIKE_SCALES = 0.3
+"""A new entity borrows its attribute's scale only if the variance of log scales is below this."""
+
+
+@kernel
+def _spread_of_values(window: Window, ballot: Ballot) -> float:
+    """The typical distance between the sources' values, for an entity that has yet to change."""
+    count = 0
+    for voice_index in range(window.entity.voices.count):
+        voice = window.voices[voice_index]
+        if voice.held:
+            ballot.keys[count] = window.reports[voice_index, voice.held - 1].value
+            count += 1
+    if count == 0:
+        return 1.0
+    middle = median(ballot.keys, ballot.order, count)
+    apart = 0
+    for position in range(count):
+        ballot.keys[apart] = abs(ballot.keys[position] - middle)
+        apart += ballot.keys[apart] > 0
+    if 2 * apart <= count or count < 3:
+        return 1e-6 * abs(middle)
+    return 3 * median(ballot.keys, ballot.order, apart)
+
+
+@kernel
+def _measure_changes(window: Window, ballot: Ballot) -> None:
+    entity, attribute = window.entity, window.attribute
+    dynamics = attribute.own.dynamics
+    changing = voters = changes = 0
+    for voice_index in range(entity.voices.count):
+        voice = window.voices[voice_index]
+        if is_counted(window, voice):
+            voters += voice.beats > 0 or entity.reports < 3 * entity.voices.count
+            if voice.changes:
+                ballot.keys[changing], ballot.weights[changing] = voice.change, voice.interval
+                changing, changes = changing + 1, changes + voice.changes
+    if 2 * changing > voters or (2 * changing == voters and changes >= 8):
+        entity.is_tracked = True
+        entity.pace = max(median(ballot.weights, ballot.order, changing), 1e-6)
+        entity.scale = max(median(ballot.keys, ballot.order, changing), SMALLEST_SCALE)
+        if changes >= 4 * changing:
+            log_scale = math.log(entity.scale)
+            observe(dynamics.log_scale, log_scale, 1.0, MEMORY)
+            observe(dynamics.log_scale_square, log_scale**2, 1.0, MEMORY)
+            observe(dynamics.log_pace, math.log(entity.pace), 1.0, MEMORY)
+
+
+@kernel
+def _centre_biases(window: Window, ballot: Ballot) -> None:
+    """A bias that all sources share cannot be seen, so the middle source is taken to have none."""
+    count = 0
+    for voice_index in range(window.entity.voices.count):
+        voice = window.voices[voice_index]
+        source = window.sources[voice.source]
+        if voice.is_anchored or source.own.judged.bias.weight + source.peers.judged.bias.weight > 0:
+            return
+        if voice.offsets and not source.is_shadow and source.independence > 0.5:
+            ballot.keys[count] = voice.bias
+            count += 1
+    shared = median(ballot.keys, ballot.order, count) if count else 0.0
+    if shared:
+        for voice_index in range(window.entity.voices.count):
+            window.voices[voice_index].offset -= shared
+            estimate_bias(window, window.voices[voice_index])
+
+
+@kernel
+def _measure_lags(window: Window, ballot: Ballot) -> None:
+    entity, count = window.entity, 0
+    entity.reach, entity.least_delay = 0.0, math.inf
+    for voice_index in range(entity.voices.count):
+        voice = window.voices[voice_index]
+        source = window.sources[voice.source]
+        if source.prior.lag == 0:
+            source.prior.lag = 0.5 * entity.pace
+            estimate_source(source, window.attribute)
+        if source.is_truth:
+            entity.least_delay = 0.0
+        elif is_counted(window, voice):
+            ballot.keys[count] = source.delay + source.jitter
+            entity.reach = max(entity.reach, source.delay + 3 * source.jitter)
+            entity.least_delay = min(entity.least_delay, source.delay)
+            count += 1
+    if count == 0:
+        entity.least_delay = 0.0
+        return
+    entity.horizon = 2 * median(ballot.keys, ballot.order, count)
+    # The quickest source's own delay cannot be seen. The gap to the second quickest is a fair guess at it.
+    quickest = ballot.keys[ballot.order[0]]
+    hidden = max(0.0, ballot.keys[ballot.order[min(1, count - 1)]] - 2 * quickest) * HIDDEN
+    wait = window.attribute.unseen + min(hidden / entity.pace, 0.2)
+    entity.unseen = 1 - math.exp(-wait * window.attribute.rate)
+
+
+@kernel
+def survey(window: Window, ballot: Ballot) -> None:
+    entity, attribute = window.entity, window.attribute
+    if not attribute.is_static and not entity.is_fixed:
+        _measure_changes(window, ballot)
+    entity.step, entity.drift = attribute.step, 0.0
+    if entity.is_tracked:
+        _measure_lags(window, ballot)
+        if attribute.is_numeric:
+            drift = (entity.drift_total / entity.scale + 5 * attribute.drift) / (entity.drift_weight + 5)
+            chance = 4 * entity.step**2 / (entity.drift_weight + 5)
+            entity.drift = drift - chance / drift if drift * drift > chance else 0.0
+    elif attribute.is_numeric:
+        entity.scale = max(_spread_of_values(window, ballot), SMALLEST_SCALE)
+    if attribute.is_numeric:
+        _centre_biases(window, ballot)
+    entity.survey_in = min(entity.reports // 8, 4 * entity.voices.count) if entity.is_tracked else 0

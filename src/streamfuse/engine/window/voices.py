@@ -1,0 +1,106 @@
+"""A voice's own bookkeeping: where a report belongs among its others, and the rhythm that it keeps."""
+
+import math
+
+from streamfuse.engine.window.ballot import noise_variance
+from streamfuse.engine.window.layout import HELD_REPORTS, UNMAPPED, Window
+from streamfuse.model.jit import kernel
+from streamfuse.model.likeness import ABBREVIATED, RESPELLED
+from streamfuse.trust.labels import resemblance
+from streamfuse.trust.means import MEMORY, observe
+from streamfuse.trust.records import Record
+
+RHYTHM_MEMORY = 40
+OVERDUE_BEATS, OVERDUE_SPREADS = 3.0, 15.0
+"""A voice is silent after so many of its beats, and so many times their spread."""
+REPEATER = 0.05
+"""A source of labels that repeats itself less than this sends only on change, so it is never overdue."""
+
+
+@kernel
+def _follow(typical: float, sample: float, samples: int) -> float:
+    """A running mean that one wild sample cannot carry off."""
+    return typical + (min(sample, 5 * typical or math.inf) - typical) / samples
+
+
+@kernel
+def note_beat(window: Window, voice: Record, time: float) -> None:
+    source, attribute = window.sources[voice.source], window.attribute
+    if voice.held and time > voice.heard:
+        voice.beats = min(voice.beats + 1, RHYTHM_MEMORY)
+        quiet = time - voice.heard
+        if voice.beats > 1:
+            off_beat = min(abs(quiet - voice.beat), 20 * voice.beat)
+            voice.beat_spread += (off_beat - voice.beat_spread) / (voice.beats - 1)
+        voice.beat = _follow(voice.beat, quiet, voice.beats)
+    voice.heard, voice.unanswered, voice.is_withdrawn = max(voice.heard, time), 0, False
+    voice.patience = math.inf
+    if voice.beats > 1 and (attribute.is_numeric or source.repeats > REPEATER):
+        spread = voice.beat_spread + voice.beat / voice.beats**2
+        voice.patience = OVERDUE_BEATS * voice.beat + OVERDUE_SPREADS * spread
+    voice.patience = min(voice.patience, attribute.stale_after)
+    if window.entity.is_tracked:
+        voice.tolerance = window.entity.scale * (3 * math.sqrt(noise_variance(source)) + 0.1)
+    else:
+        voice.tolerance = window.entity.scale
+
+
+@kernel
+def note_change(window: Window, voice: Record, previous: Record, time: float, value: float) -> None:
+    voice.changes = min(voice.changes + 1, RHYTHM_MEMORY)
+    voice.interval = _follow(voice.interval, time - previous.time, voice.changes)
+    if window.attribute.is_numeric:
+        voice.change = _follow(voice.change, abs(value - previous.value), voice.changes)
+        return
+    # A source keeps to its own spelling, so a change between two spellings says that they differ.
+    voice.change, dynamics = 1.0, window.attribute.own.dynamics
+    alike = resemblance(window.labels, previous.value, value)
+    if alike == RESPELLED:
+        observe(dynamics.respelled, 0.0, 0.2, MEMORY)
+    elif alike == ABBREVIATED:
+        observe(dynamics.abbreviated, 0.0, 0.2, MEMORY)
+
+
+@kernel
+def _keep_vote(window: Window, voice: int) -> None:
+    """Fold the oldest report into its update, which then stands without it."""
+    report, source = window.reports[voice, 0], window.sources[window.voices[voice].source]
+    if report.update < 0 or report.update == window.reports[voice, 1].update:
+        return
+    if report.is_copy or source.is_shadow or not window.entity.is_tracked:
+        return
+    update = window.updates[report.update]
+    if update.is_known:
+        update.kept_value, update.kept_weight = update.value, 1e4
+    elif not window.attribute.is_numeric:
+        if report.value == update.value:
+            odds = update.kept_weight if update.kept_value == update.value and update.kept_weight else 1.0
+            update.kept_value = update.value
+            update.kept_weight = min(odds * max(source.right / (1 - source.right), 1.0), 1e6)
+    elif update.precision > 0:
+        value, weight = report.value - window.voices[voice].bias, 1 / noise_variance(source)
+        if report.value == update.value or update.kept_weight == 0:
+            update.kept_value = update.value if report.value == update.value else value
+        if abs(value - update.value) <= window.voices[voice].tolerance:
+            update.kept_weight += weight
+            if update.kept_value != update.value:
+                update.kept_value += (value - update.kept_value) * weight / update.kept_weight
+
+
+@kernel
+def hold_report(window: Window, voice_index: int, slot: int, time: float, value: float) -> int:
+    """Insert a report at `slot`, letting go of the oldest if the voice is full. Returns where it went."""
+    voice, reports = window.voices[voice_index], window.reports
+    if voice.held == HELD_REPORTS:
+        _keep_vote(window, voice_index)
+        slot -= 1
+        for earlier in range(slot):
+            reports[voice_index, earlier] = reports[voice_index, earlier + 1]
+    else:
+        for later in range(voice.held, slot, -1):
+            reports[voice_index, later] = reports[voice_index, later - 1]
+        voice.held += 1
+    report = reports[voice_index, slot]
+    report.time, report.until, report.value, report.update = time, time, value, UNMAPPED
+    report.is_settled = report.is_judged = report.is_copy = False
+    return slot

@@ -1,0 +1,128 @@
+"""From totals and priors to the parameters that fusion reads."""
+
+import math
+
+import numpy as np
+
+from streamfuse.model.densities import bell_tail
+from streamfuse.model.jit import kernel
+from streamfuse.trust.means import blend
+from streamfuse.trust.records import ATTRIBUTE, CLASSES, NOBODY, SOURCE, Record, Table
+
+TRUTH_WEIGHT = 20.0
+"""A report judged by a known truth counts as this many judged by other sources."""
+LEAST_NOISE = 0.01
+"""In typical changes. This caps any source's weight."""
+LEAST_ERROR_RATE = 0.005
+COINCIDENCE = 0.2
+"""The chance that two rounded but inexact reports are equal all the same."""
+RIGHT_WITHIN = 0.5
+"""A number is right if it is within this share of the entity's typical change."""
+OPEN_LABELS = 2000.0
+"""How many labels an open vocabulary is taken to have."""
+
+
+def blank_source(attribute: int, numeric: bool, own_id: int) -> Table:
+    source: Table = np.zeros((), SOURCE)
+    source["attribute"], source["family"], source["copies"] = attribute, own_id, NOBODY
+    source["independence"], source["heard"] = 1, -math.inf
+    source["suspects"]["source"] = NOBODY
+    source["prior"] = (0.97 if numeric else 0.8, 0.3, 0, 0.2, 3)
+    return source
+
+
+def blank_attribute() -> Table:
+    attribute: Table = np.zeros((), ATTRIBUTE)
+    attribute["consensus_weight"] = 1
+    attribute["refit_at"] = np.iinfo(np.int64).max
+    return attribute
+
+
+@kernel
+def _weigh(source: Record, name: str, consensus: float, prior: float, strength: float) -> float:
+    """One of the ERRORS, from both judges and all instances."""
+    own, peers = source.own, source.peers
+    weight = consensus * (own.errors[name].weight + peers.errors[name].weight)
+    total = consensus * (own.errors[name].total + peers.errors[name].total)
+    weight += TRUTH_WEIGHT * (own.judged[name].weight + peers.judged[name].weight)
+    total += TRUTH_WEIGHT * (own.judged[name].total + peers.judged[name].total)
+    return float((total + prior * strength) / (weight + strength))
+
+
+@kernel
+def estimate_source(source: Record, attribute: Record) -> None:
+    prior, consensus = source.prior, attribute.consensus_weight
+    strength = prior.strength * (5 if attribute.is_numeric else 1)
+    source.right = min(
+        max(_weigh(source, "right", consensus, prior.right, strength), 0.02), 1 - LEAST_ERROR_RATE
+    )
+    source.exact = min(max(_weigh(source, "exact", consensus, 0.6, 0.5), 1e-4), 1 - LEAST_ERROR_RATE)
+    source.exact_gain = math.log(source.exact / (1 - source.exact) / COINCIDENCE)
+    source.noise = max(_weigh(source, "noise", consensus, prior.noise, prior.strength / 6), LEAST_NOISE)
+    bias, square = (
+        _weigh(source, "bias", consensus, 0.0, 5.0),
+        _weigh(source, "bias_square", consensus, 0.05, 5.0),
+    )
+    # A bias carries over to other entities only as far as it is the same on all of them.
+    source.bias = bias * max(0.0, 2 * bias * bias / (square + 1e-9) - 1)
+    source.reliability = source.right
+    if attribute.is_numeric:
+        low, high = (-RIGHT_WITHIN - bias) / source.noise, (RIGHT_WITHIN - bias) / source.noise
+        source.reliability *= source.exact + (1 - source.exact) * (bell_tail(low) - bell_tail(high))
+
+    own, peers = source.own.habits, source.peers.habits
+    source.jitter = max(blend(own.jitter, peers.jitter, prior.lag, 0.3), 0.0)
+    source.delay = max(blend(own.lag, peers.lag, prior.lag, 0.3) - source.jitter, 0.0)
+    source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), 0.01), 0.99)
+    source.again = min(max(blend(own.again, peers.again, 0.05, 5.0), 0.005), 0.9)
+    source.in_round = blend(own.in_round, peers.in_round, 0.6, 0.5)
+    source.stale = min(max(blend(own.stale, peers.stale, 0.2, 3.0), 0.02), 1.0)
+    source.repeats = blend(own.repeats, peers.repeats, 0.0, 1.0)
+    if source.is_truth:
+        source.right, source.noise, source.bias, source.delay = 1 - 1e-6, LEAST_NOISE, 0.0, 0.0
+
+
+@kernel
+def estimate_attribute(attribute: Record) -> None:
+    own, peers = attribute.own.dynamics, attribute.peers.dynamics
+    attribute.rate = min(max(blend(own.rate, peers.rate, 1.0, 3.0), 0.02), 20.0)
+    attribute.step = max(blend(own.step, peers.step, 1.0, 1.0), 0.05)
+    attribute.wide = min(max(blend(own.wide, peers.wide, 0.05, 10.0), 0.01), 0.5)
+    attribute.drift = blend(own.drift, peers.drift, 0.0, 10.0)
+    attribute.unseen = blend(own.unseen, peers.unseen, 0.1, 1.0)
+    attribute.still = min(max(blend(own.still, peers.still, 0.1, 5.0), 0.01), 0.9)
+    attribute.novel = min(max(blend(own.novel, peers.novel, 0.5, 4.0), 0.01), 0.999)
+    attribute.typo = min(blend(own.typo, peers.typo, 0.2, 3.0), 0.97)
+    attribute.two_typos = min(blend(own.two_typos, peers.two_typos, 0.05, 3.0), 0.99 - attribute.typo)
+    attribute.typo_step = min(blend(own.typo_step, peers.typo_step, 0.1, 5.0), 0.9)
+    attribute.respelled = blend(own.respelled, peers.respelled, 0.95, 10.0)
+    attribute.abbreviated = blend(own.abbreviated, peers.abbreviated, 0.8, 5.0)
+    attribute.log_scale = blend(own.log_scale, peers.log_scale, 0.0, 1e-9)
+    attribute.log_scale_square = blend(own.log_scale_square, peers.log_scale_square, 0.0, 1e-9)
+    attribute.log_pace = blend(own.log_pace, peers.log_pace, 0.0, 1e-9)
+    if not attribute.is_numeric:
+        _estimate_classes(attribute)
+
+
+@kernel
+def _estimate_classes(attribute: Record) -> None:
+    own, peers = attribute.own, attribute.peers
+    seen = 2.0
+    for label in range(CLASSES):
+        seen += own.frequency[label] + peers.frequency[label]
+    for label in range(CLASSES):
+        share = (own.frequency[label] + peers.frequency[label]) / seen
+        attribute.chance[label] = (1 - attribute.novel) * share + attribute.novel / OPEN_LABELS
+    for label in range(CLASSES):
+        total, most = 3.0, 0.0
+        attribute.successor[label] = NOBODY
+        for following in range(CLASSES):
+            count = own.transitions[label, following] + peers.transitions[label, following]
+            count += attribute.declared_transitions[label, following]
+            attribute.next_chance[label, following] = count
+            total += count
+            if count > most:
+                most, attribute.successor[label] = count, attribute.class_labels[following]
+        attribute.next_rest[label] = 3 / total
+        for following in range(CLASSES):
+            attribute.next_chance[label, following] /= total

@@ -1,0 +1,128 @@
+"""What is known of each source and each attribute, as record dtypes that kernels read and write.
+
+Sizes of numbers are in units of each entity's scale (its typical change), so that entities of any
+magnitude teach the same lessons.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from streamfuse.model.likeness import SPELLING
+
+Record = Any
+Table = np.ndarray[Any, np.dtype[np.void]] | Any
+
+NOBODY = -1
+SUSPECTS = 3
+"""How many possible origins each source keeps, so that finding copiers is linear in sources."""
+CLASSES = 32
+"""An attribute's first labels get frequencies and transitions of their own."""
+LISTED_STEPS = 32
+
+MEAN = np.dtype([("weight", "f4"), ("total", "f4")])
+"""A forgetting mean. Means add up, which is how instances merge what they have learned."""
+
+
+def _means(*names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, MEAN) for name in names])
+
+
+ERRORS = _means(
+    "right",  # a label is right, or a number is not junk
+    "exact",  # a number equals the truth to the last digit
+    "noise",
+    "bias",
+    "bias_square",
+    "offset",  # the bias in the attribute's own units
+    "unit",  # the scale of the entities that it reports on
+)
+HABITS = _means(
+    "lag",
+    "jitter",
+    "miss",
+    "again",  # a changed report is about the same update as the one before it
+    "in_round",  # it bears the same timestamp as its update's first report
+    "stale",  # holding out against a proposed change turns out wrong
+    "repeats",  # a report repeats the value before it
+    "stuck",
+    "patience",  # how long it may be quiet before it is silent
+)
+SOURCE_TOTALS = np.dtype([("errors", ERRORS), ("judged", ERRORS), ("habits", HABITS)])
+"""`errors` are measured against the other sources, and `judged` against known truths."""
+
+SOURCE_PRIOR = np.dtype([(name, "f4") for name in ("right", "noise", "lag", "miss", "strength")])
+SUSPECT = np.dtype([("source", "i4"), ("shared", "f4"), ("chances", "f4")])
+
+SOURCE = np.dtype(
+    [
+        ("attribute", "i4"),
+        ("is_truth", "?"),  # known truths come in as the reports of a perfect source
+        ("is_shadow", "?"),
+        ("is_grouped", "?"),  # its family was declared, not found
+        ("has_family", "?"),
+        ("family", "i4"),  # the source that stands for all who share its origin
+        ("family_votes", "i4"),  # scratch
+        ("copies", "i4"),
+        ("independence", "f4"),
+        *((name, "f4") for name in ("right", "exact", "exact_gain", "noise", "bias", "reliability")),
+        *((name, "f4") for name in ("delay", "jitter", "miss", "again", "in_round", "stale", "repeats")),
+        ("lessons", "i8"),
+        ("reports", "f8"),
+        ("peer_reports", "f8"),
+        ("heard", "f8"),
+        ("prior", SOURCE_PRIOR),
+        ("suspects", SUSPECT, (SUSPECTS,)),
+        ("own", SOURCE_TOTALS),
+        ("peers", SOURCE_TOTALS),
+    ],
+    align=True,
+)
+
+DYNAMICS = _means(
+    "rate",  # updates in one pace
+    "step",
+    "wide",  # a step is a large one
+    "drift",
+    "unseen",  # the wait for an update's first report, in paces
+    "still",  # a proposed change turns out to be none
+    "novel",  # a label has no class
+    "typo",  # a wrong label is one edit from the truth
+    "two_typos",
+    "typo_step",  # a true label is one edit from the one before
+    "respelled",  # labels that differ in case or spaces are one value
+    "abbreviated",
+    "log_scale",
+    "log_scale_square",
+    "log_pace",
+)
+ATTRIBUTE_TOTALS = np.dtype(
+    [("dynamics", DYNAMICS), ("frequency", "f4", (CLASSES,)), ("transitions", "f4", (CLASSES, CLASSES))]
+)
+
+ATTRIBUTE = np.dtype(
+    [
+        ("is_numeric", "?"),
+        ("is_static", "?"),
+        ("min_sources", "i4"),
+        *((name, "f8") for name in ("deadband", "stale_after", "expire_after", "max_rate")),
+        ("step_sizes", "f8", (LISTED_STEPS,)),
+        ("step_chances", "f8", (LISTED_STEPS,)),
+        ("declared_transitions", "f4", (CLASSES, CLASSES)),
+        ("consensus_weight", "f4"),  # 1 under EM; near 0 under ERM, which learns from known truths
+        *((name, "f4") for name in DYNAMICS.names or ()),
+        ("lessons", "i8"),
+        ("reports", "i8"),
+        ("refit_at", "i8"),
+        ("class_labels", "i4", (CLASSES,)),
+        ("chance", "f4", (CLASSES,)),
+        ("next_chance", "f4", (CLASSES, CLASSES)),
+        ("next_rest", "f4", (CLASSES,)),  # what is left for transitions that were never seen
+        ("successor", "i4", (CLASSES,)),
+        ("own", ATTRIBUTE_TOTALS),
+        ("peers", ATTRIBUTE_TOTALS),
+    ],
+    align=True,
+)
+
+LABEL = np.dtype([("spelling", SPELLING), ("class_index", "i8")])
