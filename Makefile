@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: kafka install demo test lint check-install bench-breadth clean
+.PHONY: kafka chaos bench install demo test lint check-install bench-breadth clean
 
 install: $(INSTALLED)
 
@@ -21,6 +21,9 @@ test: $(INSTALLED)
 
 kafka: $(INSTALLED)
 	$(BIN)/python -m tools.local_kafka $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tools.chaos $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

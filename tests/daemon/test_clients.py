@@ -153,9 +153,9 @@ def test_members_share_shards_cooperatively_and_old_tickets_are_refused(client, 
     place, writer = Partition(traffic.create(name, 4), 0), keep(client.writer(name))
     writer.open()
     with joined(client, name) as first:
-        _, old_ticket = first(4)
+        *_, old_ticket = first(4)
         with joined(client, name) as second:
-            (kept, _), (taken, ticket) = first(2), second(2)
+            (kept, *_), (taken, _, ticket) = first(2), second(2)
             assert kept | taken == {0, 1, 2, 3}
             writer.begin([Write(name, [b"k"], [b"stale"], 0)])
             with pytest.raises(StaleTicketError):

@@ -9,9 +9,11 @@ import typer
 from streamfuse import logs
 from streamfuse.cli.ask import explain, sources
 from streamfuse.cli.fuse import fuse
+from streamfuse.cli.run import run
 from streamfuse.errors import UserError
 
 COMMANDS: list[Callable[..., None]] = [
+    run,
     fuse,
     sources,
     explain,

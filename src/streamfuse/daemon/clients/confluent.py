@@ -111,7 +111,10 @@ class Cluster:
                 return {name: len(topic.partitions) for name, topic in topics.items() if not topic.error}
             self._admin.poll(0)
             for error in self._errors:
-                if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+                if (
+                    error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+                    or "SSL alert" in error.str()
+                ):
                     raise UserError(f"cannot log in to Kafka: {error.str()}")
         causes = [error.str() for error in self._errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
         raise KafkaFaultError(causes[-1] if causes else "no broker answers")
@@ -334,10 +337,7 @@ class Member:
         if self._closing:
             return
         ticket = self._consumer.consumer_group_metadata()
-        if self._consumer.memberid():
-            self._listener.assigned(shards, ticket)
-        else:  # a broker does not check a ticket without a member id
-            self._listener.lost()
+        self._listener.assigned(shards, self._consumer.memberid() or "", ticket)
 
 
 def _is_mock(metadata: Any) -> bool:

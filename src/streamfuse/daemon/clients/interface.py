@@ -119,7 +119,7 @@ class Writer(Protocol):
 class Listener(Protocol):
     """Called during `Member.poll`, maybe on another thread."""
 
-    def assigned(self, shards: frozenset[int], ticket: object) -> None:
+    def assigned(self, shards: frozenset[int], member_id: str, ticket: object) -> None:
         """All that the member holds in a new generation. Others get what it gave up only after this."""
 
     def lost(self) -> None:

@@ -282,10 +282,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def _tell(self) -> None:
         places, ticket = self._consumer.assignment(), self._consumer.group_metadata()
         self._consumer.pause(*places)
-        if ticket.generation_id > 0:
-            self._listener.assigned(frozenset(place.partition for place in places), ticket)
-        else:  # a broker does not check a ticket without a generation
-            self._listener.lost()
+        self._listener.assigned(frozenset(place.partition for place in places), ticket.member_id, ticket)
 
 
 class _Assignor(CooperativeStickyAssignor):  # type: ignore[misc]

@@ -1,0 +1,124 @@
+"""The shards that this instance holds: their entities in the engine, and their journals in Kafka."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from streamfuse.daemon.clients.interface import Partition, Write
+from streamfuse.daemon.flow.rows import ATTRIBUTE, DELETES, ENTITY, RECORD, SIZE, Rows, shards_of
+from streamfuse.daemon.state.journal import Journal
+from streamfuse.daemon.state.replay import apply, as_keys, replay, track
+from streamfuse.daemon.topics import Topics
+from streamfuse.daemon.transaction import Transaction
+from streamfuse.engine.fuser import Fuser
+from streamfuse.engine.records import FusedValues, Key
+from streamfuse.wire.encode import encode_fused, encode_keys
+from streamfuse.wire.state import Assembler, Document
+
+STATE_SHARE = 0.75
+"""Snapshots wait while state has taken more than this share of the input's bytes."""
+MOST_CREDIT = 8 << 20
+LEAST_WEIGHT = 20_000
+"""A journal this short is replayed in no time."""
+DUE_WEIGHT, OVERDUE_WEIGHT = 4, 32
+"""Reports for each entity after which a snapshot is worth taking, and is taken whatever it costs."""
+PAGE_KEYS = 500
+MOST_PUBLISHED = 50_000
+"""In one transaction, so that it ends well within its timeout. The rest follow in the next."""
+
+
+class Store:
+    def __init__(self, fuser: Fuser, topics: Topics, shards: int) -> None:
+        self._fuser, self._topics, self._shards = fuser, topics, shards
+        self.journals: dict[int, Journal] = {}
+        self.uncommitted = 0
+        self._rows: list[Rows] = []
+        self._credit = 0.0
+        self._backed_up = False
+
+    def open(self, shard: int, read: Assembler) -> Journal:
+        journal = Journal(Partition(self._topics.state, shard), self._shards)
+        replay(self._fuser, journal, read)
+        self.journals[shard], self._backed_up = journal, True
+        return journal
+
+    def close(self, shards: Collection[int]) -> None:
+        for shard in shards:
+            self._fuser.delete(as_keys(self.journals.pop(shard).keys))
+
+    def fuse(self, rows: Rows, transaction: Transaction) -> None:
+        if not rows:
+            return
+        if refusals := apply(self._fuser, rows.document()):
+            records = rows.cells[RECORD]
+            for row, reason, detail in {records[each.row][:3]: each for each in refusals}.values():
+                transaction.reject(self._topics.rejected, records[row], reason, detail)
+            rows = rows.take(np.delete(np.arange(len(rows)), [refusal.row for refusal in refusals]))
+        if rows and (stamp := rows.cells[RECORD, 0].milliseconds) >= 0:
+            transaction.oldest_milliseconds = min(transaction.oldest_milliseconds, stamp)
+        self._note(rows, transaction)
+
+    def expire(self, keys: Sequence[Key], transaction: Transaction) -> None:
+        """For entities that the engine has deleted by itself."""
+        if keys:
+            self._note(Rows.deleting(keys, [None] * len(keys), self._shards, 0), transaction)
+
+    def flush(self, transaction: Transaction, moved: Collection[int], totals_saved: bool) -> None:
+        """Publishes what changed, and appends an entry for each shard that changed or whose inputs moved."""
+        entries: dict[int, Document] = defaultdict(dict, {shard: {} for shard in moved})
+        for shard, rows in Rows.joined(self._rows).by_shard():
+            entries[shard]["rows"] = rows.document()
+            track(self.journals[shard].keys, entries[shard]["rows"])
+        self._publish(transaction, entries)
+        if not self._backed_up:  # a page must hold no change that is still to be published
+            self._add_page(entries)
+        for shard, journal in self.journals.items():
+            if shard in entries or (totals_saved and journal.unsettled):
+                self._credit -= journal.append(entries[shard], totals_saved, transaction)
+        self._rows, self.uncommitted = [], 0
+        self._credit = float(np.clip(self._credit, -MOST_CREDIT, MOST_CREDIT))
+
+    def _note(self, rows: Rows, transaction: Transaction) -> None:
+        self._rows.append(rows)
+        self.uncommitted += len(rows)
+        self._credit += STATE_SHARE * rows.numbers[SIZE].sum()
+        if deleted := rows.where(rows.numbers[DELETES] > 0):
+            keys = encode_keys(deleted.cells[ENTITY].tolist(), deleted.cells[ATTRIBUTE].tolist())
+            transaction.writes.append(Write(self._topics.fused, keys, [None] * len(keys)))
+            transaction.deleted += len(keys)
+
+    def _publish(self, transaction: Transaction, entries: dict[int, Document]) -> None:
+        fused = self._fuser.drain()
+        if len(fused):
+            keys = encode_keys(fused.entity, fused.attribute)
+            transaction.writes.append(Write(self._topics.fused, keys, encode_fused(fused)))
+            transaction.published += len(fused)
+            self._stamp(fused, entries)
+        self._backed_up = len(fused) >= MOST_PUBLISHED
+
+    def _stamp(self, fused: FusedValues, entries: dict[int, Document]) -> None:
+        """A timer gives a record the newest time of all, which replaying reports would not bring back."""
+        rows = np.flatnonzero(self._backed_up | (fused.time >= self._fuser.newest_time)).tolist()
+        shards = shards_of([fused.entity[row] for row in rows], self._shards).tolist()
+        for row, shard, time in zip(rows, shards, fused.time[rows].tolist(), strict=True):
+            stamps = entries[shard].setdefault("stamps", {"entity": [], "attribute": [], "time": []})
+            stamps["entity"].append(fused.entity[row])
+            stamps["attribute"].append(fused.attribute[row])
+            stamps["time"].append(time)
+
+    def _add_page(self, entries: dict[int, Document]) -> None:
+        """One shard at a time and a page a commit, so that snapshots cause no pause."""
+        waiting = [each for each in self.journals.values() if each.paging or not each.snapshotting]
+        if not waiting:
+            return
+        journal = max(waiting, key=lambda each: (each.paging, each.weight / _due(each, DUE_WEIGHT)))
+        due = journal.paging or journal.weight >= _due(journal, DUE_WEIGHT)
+        overdue = journal.weight >= max(_due(journal, OVERDUE_WEIGHT), journal.snapshot_bytes / 16)
+        if (due and self._credit > 0) or overdue:
+            keys = journal.next_page(max(PAGE_KEYS, self.uncommitted // DUE_WEIGHT))
+            entries[journal.place.number]["windows"] = self._fuser.dump(as_keys(keys))
+
+
+def _due(journal: Journal, weight: int) -> int:
+    return max(LEAST_WEIGHT, weight * len(journal.keys))

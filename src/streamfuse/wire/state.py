@@ -1,0 +1,107 @@
+"""Stored documents to and from Kafka records: MessagePack, compressed, checksummed and cut into chunks."""
+
+import io
+import struct
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgpack
+import numpy as np
+import zstandard
+
+from streamfuse.errors import UserError, quoted
+
+FORMAT = 1
+CHUNK_BYTES = 1 << 19
+"""Half of what a broker takes by default."""
+
+_MAGIC = b"SFUSE"
+_HEADER = struct.Struct(">5sHII")  # magic, format, number of chunks, CRC-32 of the name and the whole body
+_ARRAY = 1
+
+Document = dict[str, Any]
+
+
+class StateError(UserError):
+    def __init__(self, place: str, fault: str) -> None:
+        super().__init__(f"the state in {place} {fault}. It was left as it is")
+
+
+def chunk_keys(name: str, count: int) -> list[bytes]:
+    return [f"{name}#{index}".encode() for index in range(count)]
+
+
+def encode(name: str, document: Document) -> list[bytes]:
+    """The values for `chunk_keys`. A document holds JSON's types, bytes and numpy arrays."""
+    body = zstandard.compress(msgpack.packb(document, default=_pack_array), 1)
+    starts = range(0, len(body), CHUNK_BYTES)
+    header = _HEADER.pack(_MAGIC, FORMAT, len(starts), _checksum(name, body))
+    return [header + body[start : start + CHUNK_BYTES] for start in starts]
+
+
+@dataclass(slots=True)
+class Stored:
+    """A document's chunks, as far as they have been read."""
+
+    place: str
+    name: str
+    offset: int
+    count: int
+    checksum: int
+    chunks: dict[int, bytes] = field(default_factory=dict)
+
+    @property
+    def whole(self) -> bool:
+        return len(self.chunks) == self.count
+
+    def decode(self) -> Document:
+        if not self.whole:
+            raise StateError(self.place, f"is damaged: {quoted(self.name)} lacks a chunk")
+        body = b"".join(chunk for _, chunk in sorted(self.chunks.items()))
+        if _checksum(self.name, body) != self.checksum:
+            raise StateError(self.place, f"is damaged: {quoted(self.name)} fails its checksum")
+        packed = zstandard.decompress(body)
+        document: Document = msgpack.unpackb(packed, ext_hook=_unpack_array, strict_map_key=False)
+        return document
+
+
+class Assembler:
+    """Puts one partition's records together into the newest document of each name."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+        self.documents: dict[str, Stored] = {}
+
+    def add(self, offset: int, key: bytes | None, value: bytes | None) -> str:
+        """Returns the name. A tombstone removes the whole document."""
+        name, _, index = (key or b"").decode(errors="replace").rpartition("#")
+        if value is None:
+            self.documents.pop(name, None)
+            return name
+        if not (value.startswith(_MAGIC) and len(value) > _HEADER.size and index.isdecimal()):
+            raise StateError(self.place, f"is damaged: streamfuse did not write the record at {offset}")
+        _, version, count, checksum = _HEADER.unpack_from(value)
+        if version != FORMAT:
+            raise StateError(self.place, f"has format {version}, and this release reads {FORMAT}: upgrade")
+        stored = self.documents.get(name)
+        if stored is None or stored.whole or stored.checksum != checksum:
+            stored = self.documents[name] = Stored(self.place, name, offset, count, checksum)
+        stored.chunks[int(index)] = value[_HEADER.size :]
+        return name
+
+
+def _checksum(name: str, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(name.encode()))
+
+
+def _pack_array(array: Any) -> Any:
+    if isinstance(array, np.generic):
+        return array.item()
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return msgpack.ExtType(_ARRAY, file.getvalue())
+
+
+def _unpack_array(_: int, data: bytes) -> Any:
+    return np.load(io.BytesIO(data), allow_pickle=False)

@@ -1,0 +1,1 @@
+"""Three daemons on real Kafka, through seeded faults. `make chaos` runs it."""
