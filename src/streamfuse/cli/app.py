@@ -8,6 +8,7 @@ import typer
 
 from streamfuse import logs
 from streamfuse.cli.ask import explain, sources
+from streamfuse.cli.check import check_config
 from streamfuse.cli.fuse import fuse
 from streamfuse.cli.run import run
 from streamfuse.errors import UserError
@@ -17,6 +18,7 @@ COMMANDS: list[Callable[..., None]] = [
     fuse,
     sources,
     explain,
+    check_config,
 ]
 
 # Plain help is three times quicker than rich's, and a plain traceback shows no secret held in a local.

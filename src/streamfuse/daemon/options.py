@@ -1,14 +1,13 @@
 """Security settings and pass-through options, spelled as each Kafka client wants them."""
 
 import re
-from contextlib import suppress
 from typing import Any, Literal
 
-import orjson
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, TypeAdapter, ValidationError, field_validator
 
 from streamfuse.config import Section
 from streamfuse.daemon.security import SecuritySettings
+from streamfuse.errors import UserError
 from streamfuse.logs import conceal
 
 Client = Literal["kafka-python", "confluent"]
@@ -58,10 +57,13 @@ def client_options(
     if security.sasl:
         security.sasl.check_credentials()
     passed = options.all | {"consumer": options.consumer, "producer": options.producer, "admin": {}}[role]
-    values = {name: _plain(value) for name, value in passed.items()}
+    values = {name: v.get_secret_value() if isinstance(v, SecretStr) else v for name, v in passed.items()}
     if client == "confluent":
         return _for_confluent(security) | values
-    return _for_kafka_python(security) | {name.replace(".", "_"): value for name, value in values.items()}
+    keywords = {name.replace(".", "_"): value for name, value in values.items()}
+    if security.encrypted and (ignored := [name for name in keywords if name.startswith("ssl_")]):
+        raise UserError(f"options: kafka-python would ignore {ignored[0]}, since TLS comes from security.tls")
+    return _for_kafka_python(security) | {name: _typed(name, value) for name, value in keywords.items()}
 
 
 def _for_kafka_python(security: SecuritySettings) -> dict[str, Any]:
@@ -103,17 +105,20 @@ def _for_confluent(security: SecuritySettings) -> dict[str, Any]:
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """One spelling for each name. TOML reads an unquoted `linger.ms = 5` as nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         name = prefix + key.lower().replace("_", ".")
         flat |= _dotted(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return flat
 
 
-def _plain(value: bool | int | float | str | SecretStr) -> Any:
-    if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    if isinstance(value, str):  # the environment gives only text, and kafka-python wants numbers as such
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(value)
-    return value
+def _typed(name: str, value: Any) -> Any:
+    """The environment gives only text, where kafka-python wants numbers and booleans as such."""
+    from kafka import KafkaConsumer, KafkaProducer
+
+    default = (KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG).get(name)
+    kind = int if name.endswith("_bytes") or type(default) is float else type(default)
+    try:
+        return TypeAdapter(kind).validate_python(value) if kind in (int, bool) else value
+    except ValidationError as error:
+        raise UserError(f"options: {name}: {error.errors()[0]['msg']}") from None

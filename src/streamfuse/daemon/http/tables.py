@@ -2,7 +2,7 @@
 
 import math
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from streamfuse.daemon.http.answers import Document
 from streamfuse.logs import printable
@@ -125,7 +125,7 @@ def duration(seconds: float) -> str:
 
 
 def moment(time: float | None) -> str:
-    if time is None or not math.isfinite(time):
+    if not _is_timed(time):
         return "always"
     return datetime.fromtimestamp(time, UTC).isoformat(" ", "milliseconds").replace("+00:00", " UTC")
 
@@ -133,6 +133,11 @@ def moment(time: float | None) -> str:
 def clock(time: float | None) -> str:
     """A moment without its year."""
     return "always" if (text := moment(time)) == "always" else text[5:-6]
+
+
+def _is_timed(time: float | None) -> TypeGuard[float]:
+    """A fixed fact's time is minus infinity, which JSON turns into null."""
+    return time is not None and math.isfinite(time)
 
 
 def _rating(rating: Document) -> dict[str, str]:
@@ -172,13 +177,12 @@ def _weights(title: str, weights: dict[str, float]) -> Table:
 
 
 def _report(report: Document, update: Document | None) -> dict[str, str]:
-    times = [report["time"], update and update["time"]]
-    timed = all(time is not None and math.isfinite(time) for time in times)
+    start = update["time"] if update else None
     return {
         "source": source(report),
         "reported": spelled(report["value"]),
         "at": clock(report["time"]),
-        "after": duration(times[0] - times[1]) if timed else "",
+        "after": duration(report["time"] - start) if _is_timed(report["time"]) and _is_timed(start) else "",
     }
 
 

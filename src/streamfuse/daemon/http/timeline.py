@@ -91,7 +91,7 @@ def _number_axis(updates: list[Document], reports: list[Document]) -> Axis:
     bottom, span = min(near) - margin, max(near) - min(near) + 2 * margin
 
     def y(value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (value - bottom) / span, 1)
+        return round(float(BOTTOM - (BOTTOM - TOP) * (value - bottom) / span), 1)
 
     power = 10.0 ** math.floor(math.log10(span / TICKS))
     step = next(power * size for size in (1, 2, 5, 10) if span / (power * size) <= TICKS + 1)

@@ -1,0 +1,115 @@
+"""One frame of the demo. It fits 80 by 24, and the charts take any more room."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.console import ConsoleDimensions, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from streamfuse.cli import terminal
+from streamfuse.cli.demo.chart import chart
+from streamfuse.cli.demo.feeds import ENTITIES, SOURCES
+from streamfuse.cli.demo.scores import TRACE_SAMPLES, Scores
+from streamfuse.daemon.http import tables
+
+TRUTH, FUSED, MEDIAN = "default", "bold green", "bold magenta"
+WIDEST, TALLEST_CHART = 140, 18
+LINES_BESIDE_CHARTS = 17
+
+
+class Addresses(NamedTuple):
+    brokers: str
+    topic: str
+    page: str | None
+
+    def invitation(self) -> list[str]:
+        """How to join in. The command may be pasted into a shell."""
+        return [
+            f"Kafka is at {self.brokers}" + (f", the page at {self.page}" if self.page else "") + ". Join in:",
+            """echo '{"entity": "kitchen", "source": "me", "value": 21.5}' |""",
+            f"  kcat -P -b {self.brokers} -t {self.topic}",
+        ]
+
+
+def frame(scores: Scores, addresses: Addresses, seconds: float, notices: Sequence[str], size: ConsoleDimensions) -> Group:
+    width = min(size.width, WIDEST)
+    extras = [*_guests(scores), *(Text(notice, "yellow", no_wrap=True) for notice in notices)]
+    height = max(2, min(size.height - LINES_BESIDE_CHARTS - len(extras), TALLEST_CHART))
+    title = Text.assemble(
+        ("streamfuse", "bold"),
+        f"  {len(SOURCES)} unreliable sources, {ENTITIES} values, {scores.feeds.sent:,} reports in {seconds:.0f} s",
+        ("  Ctrl-C ends", "dim"),
+    )
+    about, *command = addresses.invitation()
+    return Group(
+        title,
+        _charts(scores, width, height),
+        _errors(scores, width),
+        "",
+        _sources(scores),
+        Text(about, "dim"),
+        *(Text(line, "cyan") for line in command),
+        *extras,
+    )
+
+
+def summary(scores: Scores) -> str:
+    if scores.errors is None:
+        return f"{scores.feeds.sent:,} reports sent, and no fused value back yet"
+    fused, median = scores.errors
+    return f"{scores.feeds.sent:,} reports. Mean error: streamfuse {fused:.3f}, median {median:.3f}"
+
+
+def _charts(scores: Scores, width: int, height: int) -> RenderableType:
+    if not scores.trace:
+        return Text("\n" * (height // 2 + 1) + "Waiting for the first fused value…".center(width) + "\n" * (height - height // 2))
+    truth, fused, median = zip(*scores.trace, strict=True)
+    low, high = min(*truth, *fused, *median) - 0.1, max(*truth, *fused, *median) + 0.1
+    unseen, half = (math.nan,) * (TRACE_SAMPLES - len(truth)), (width - 4) // 2
+    grid = Table.grid(Column(width=half, no_wrap=True), Column(width=half, no_wrap=True), padding=(0, 3))
+    sides = (("streamfuse", FUSED, fused), ("median", MEDIAN, median))
+    grid.add_row(*(Text.assemble("\n", (f"{name} {line[-1]:.2f}", style), (f"  truth {truth[-1]:.2f}", TRUTH)) for name, style, line in sides))
+    grid.add_row(*(chart({TRUTH: unseen + truth, style: unseen + line}, low, high, half, height) for _, style, line in sides))
+    return grid
+
+
+def _errors(scores: Scores, width: int) -> Table:
+    fused, median = scores.errors or (0.0, 0.0)
+    scale = (width - 50) / (max(fused, median) or 1)
+    ratio = f"  {fused / median:.0%} of the median's" if median else ""
+    grid = Table.grid(padding=(0, 1))
+    grid.add_row(Text("Mean error", "bold"), "streamfuse", f"{fused:.3f}", Text("━" * round(fused * scale) + ratio, FUSED))
+    grid.add_row(Text(f"of all {ENTITIES}", "dim"), "median", f"{median:.3f}", Text("━" * round(median * scale), MEDIAN))
+    return grid
+
+
+def _sources(scores: Scores) -> Table:
+    figures = (Column(name, justify="right") for name in ("says", "noise (true)", "lag (true)", "missed (true)"))
+    grid = Table("source", *figures, "learned reliability", "", box=None, pad_edge=False, header_style="dim")
+    latest = scores.feeds.latest.get(scores.featured or "", {})
+    for source in SOURCES:
+        says = f"{latest[source.name]:.2f}" if source.name in latest else ""
+        if (rating := scores.ratings.get(source.name)) is None:
+            grid.add_row(source.name, says)
+            continue
+        grid.add_row(
+            source.name,
+            says,
+            Text.assemble(f"{rating.get('noise', math.nan):.2f}", (f" ({source.noise:.2f})", "dim")),
+            Text.assemble(f"{rating['lag_seconds']:.1f} s", (f" ({source.lag:.1f})", "dim")),
+            Text.assemble(f"{rating['miss_rate']:.0%}", (f" ({source.miss:.0%})", "dim")),
+            Text.assemble(f"{rating['reliability']:.2f} ", ("━" * round(14 * rating["reliability"]), "blue")),
+            terminal.cell("state", rating["state"]),
+        )
+    return grid
+
+
+def _guests(scores: Scores) -> list[Text]:
+    return [Text(guest(fused), "bold", no_wrap=True) for fused in scores.guests.values()]
+
+
+def guest(fused: dict[str, object]) -> str:
+    name = tables.name({"attribute": ""} | fused)
+    return f"Yours: {name} is {tables.estimate(fused['value'])} ({fused['status']})"
