@@ -8,8 +8,12 @@ from streamfuse.cli.shared import ConfigOption, load_settings
 
 
 def check_config(
-    brokers: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Several take commas between.")] = None,
-    inputs: Annotated[list[str] | None, typer.Option("--input", metavar="TOPIC", help="May be repeated.")] = None,
+    brokers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Several take commas between.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="TOPIC", help="May be repeated.")
+    ] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="As for run.")] = None,
     client: Annotated[str | None, typer.Option(metavar="NAME", help="kafka-python or confluent.")] = None,
     config: ConfigOption = None,

@@ -30,7 +30,10 @@ def check_settings(settings: DaemonSettings) -> Findings:
     if security.sasl and not security.encrypted:
         yield "note", "TLS is off, so credentials and data cross the network in the clear"
     if security.encrypted and not security.tls.check_hostname:
-        yield "note", "host names are not checked, so any holder of a trusted certificate can pose as a broker"
+        yield (
+            "note",
+            "host names are not checked, so any holder of a trusted certificate can pose as a broker",
+        )
     if settings.http.expose_entities:
         yield "note", f"whoever reaches the HTTP port on {settings.http.host} can read every entity"
 
@@ -41,7 +44,10 @@ def check_cluster(settings: DaemonSettings) -> Findings:
         with closing(client.cluster()) as cluster:
             existing = cluster.topics()
             client.writer(f"{settings.name}-check").close()  # never opened: this tests its options
-            yield "ok", f"connected to {settings.brokers} with {client.name} over {settings.security.protocol}"
+            yield (
+                "ok",
+                f"connected to {settings.brokers} with {client.name} over {settings.security.protocol}",
+            )
             topics.prepare(cluster)
             for topic in topics.missing:
                 yield "note", f"run will create {described(topic)}"
@@ -51,7 +57,9 @@ def check_cluster(settings: DaemonSettings) -> Findings:
             inputs = {topic: count for topic, count in topics.inputs(existing).items() if topic not in side}
             samples = _newest(client, cluster, inputs)
     except KafkaFaultError as fault:
-        raise UserError(f"cannot reach Kafka at {settings.brokers} over {settings.security.protocol}: {fault}") from None
+        raise UserError(
+            f"cannot reach Kafka at {settings.brokers} over {settings.security.protocol}: {fault}"
+        ) from None
     for name in sorted(inputs):
         yield from _check_mapping(settings, name, [record for record in samples if record.topic == name])
 
@@ -88,8 +96,12 @@ def _check_mapping(settings: DaemonSettings, topic: str, records: list[Record]) 
     if not records:
         yield "note", f"{topic} has no recent records to try the mapping on"
         return
-    envelopes = [Envelope(r.key, r.headers, r.milliseconds / 1000 if r.milliseconds >= 0 else None) for r in records]
-    decoded = settings.decoder().reports([r.value for r in records], time.time(), topic, envelopes.__getitem__)
+    envelopes = [
+        Envelope(r.key, r.headers, r.milliseconds / 1000 if r.milliseconds >= 0 else None) for r in records
+    ]
+    decoded = settings.decoder().reports(
+        [r.value for r in records], time.time(), topic, envelopes.__getitem__
+    )
     reports, rejections = decoded.reports, decoded.rejections
     cause = rejections[0].detail if rejections else "they hold none of the mapped values"
     if not len(reports):

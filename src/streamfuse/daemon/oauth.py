@@ -2,12 +2,14 @@
 
 import base64
 import time
+from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
 
 import orjson
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
+from streamfuse.daemon.clients.interface import KafkaFaultError
 from streamfuse.daemon.security import SaslSettings
 from streamfuse.errors import UserError
 from streamfuse.logs import conceal
@@ -17,10 +19,6 @@ DEFAULT_LIFETIME_SECONDS = 60.0
 REQUEST_TIMEOUT_SECONDS = 10.0
 
 
-class TokenError(UserError):
-    """The token endpoint gave none."""
-
-
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, settings: SaslSettings) -> None:
         self._settings = settings
@@ -28,7 +26,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         self._renew_at = self._expires_at = 0.0
 
     def token(self) -> str:
-        """May block on the token endpoint. Raises UserError."""
+        """May block on the token endpoint. Raises UserError, or KafkaFaultError while it is away."""
         now = time.time()
         if self._settings.token_url is None:
             self._token, self._expires_at = (
@@ -63,4 +61,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
                 grant.get("expires_in", DEFAULT_LIFETIME_SECONDS)
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise TokenError(f"{settings.token_url} gave no access_token: {error}") from None
+            refused = isinstance(error, HTTPError) and error.code < 500 and error.code not in (408, 429)
+            passing = isinstance(error, OSError) and not refused
+            fault = KafkaFaultError if passing else UserError
+            raise fault(f"{settings.token_url} gave no access_token: {error}") from None

@@ -97,7 +97,9 @@ def _for_confluent(security: SecuritySettings) -> dict[str, Any]:
     if sasl := security.sasl:
         options["sasl.mechanism"] = sasl.mechanism
         if sasl.mechanism == "OAUTHBEARER":
-            options["oauth_cb"] = Tokens(sasl).for_confluent
+            tokens = Tokens(sasl)
+            tokens.token()  # a failure within the callback would show only as a timeout
+            options["oauth_cb"] = tokens.for_confluent
         else:
             options |= {"sasl.username": sasl.username, "sasl.password": sasl.secret("password")}
     return options

@@ -22,6 +22,8 @@ def chart(lines: dict[str, Sequence[float]], low: float, high: float, width: int
                 codes[y // 4, x // 2] |= DOTS[y % 4, x % 2]
                 styles[y // 4, x // 2] = style
     return Text("\n").join(
-        Text.assemble(*((chr(BLANK + code) if code else " ", style) for code, style in zip(*row, strict=True)))
+        Text.assemble(
+            *((chr(BLANK + code) if code else " ", style) for code, style in zip(*row, strict=True))
+        )
         for row in zip(codes, styles, strict=True)
     )

@@ -27,13 +27,17 @@ class Addresses(NamedTuple):
     def invitation(self) -> list[str]:
         """How to join in. The command may be pasted into a shell."""
         return [
-            f"Kafka is at {self.brokers}" + (f", the page at {self.page}" if self.page else "") + ". Join in:",
+            f"Kafka is at {self.brokers}"
+            + (f", the page at {self.page}" if self.page else "")
+            + ". Join in:",
             """echo '{"entity": "kitchen", "source": "me", "value": 21.5}' |""",
             f"  kcat -P -b {self.brokers} -t {self.topic}",
         ]
 
 
-def frame(scores: Scores, addresses: Addresses, seconds: float, notices: Sequence[str], size: ConsoleDimensions) -> Group:
+def frame(
+    scores: Scores, addresses: Addresses, seconds: float, notices: Sequence[str], size: ConsoleDimensions
+) -> Group:
     width = min(size.width, WIDEST)
     extras = [*_guests(scores), *(Text(notice, "yellow", no_wrap=True) for notice in notices)]
     height = max(2, min(size.height - LINES_BESIDE_CHARTS - len(extras), TALLEST_CHART))
@@ -64,14 +68,28 @@ def summary(scores: Scores) -> str:
 
 def _charts(scores: Scores, width: int, height: int) -> RenderableType:
     if not scores.trace:
-        return Text("\n" * (height // 2 + 1) + "Waiting for the first fused value…".center(width) + "\n" * (height - height // 2))
+        return Text(
+            "\n" * (height // 2 + 1)
+            + "Waiting for the first fused value…".center(width)
+            + "\n" * (height - height // 2)
+        )
     truth, fused, median = zip(*scores.trace, strict=True)
     low, high = min(*truth, *fused, *median) - 0.1, max(*truth, *fused, *median) + 0.1
     unseen, half = (math.nan,) * (TRACE_SAMPLES - len(truth)), (width - 4) // 2
     grid = Table.grid(Column(width=half, no_wrap=True), Column(width=half, no_wrap=True), padding=(0, 3))
     sides = (("streamfuse", FUSED, fused), ("median", MEDIAN, median))
-    grid.add_row(*(Text.assemble("\n", (f"{name} {line[-1]:.2f}", style), (f"  truth {truth[-1]:.2f}", TRUTH)) for name, style, line in sides))
-    grid.add_row(*(chart({TRUTH: unseen + truth, style: unseen + line}, low, high, half, height) for _, style, line in sides))
+    grid.add_row(
+        *(
+            Text.assemble("\n", (f"{name} {line[-1]:.2f}", style), (f"  truth {truth[-1]:.2f}", TRUTH))
+            for name, style, line in sides
+        )
+    )
+    grid.add_row(
+        *(
+            chart({TRUTH: unseen + truth, style: unseen + line}, low, high, half, height)
+            for _, style, line in sides
+        )
+    )
     return grid
 
 
@@ -80,13 +98,25 @@ def _errors(scores: Scores, width: int) -> Table:
     scale = (width - 50) / (max(fused, median) or 1)
     ratio = f"  {fused / median:.0%} of the median's" if median else ""
     grid = Table.grid(padding=(0, 1))
-    grid.add_row(Text("Mean error", "bold"), "streamfuse", f"{fused:.3f}", Text("━" * round(fused * scale) + ratio, FUSED))
-    grid.add_row(Text(f"of all {ENTITIES}", "dim"), "median", f"{median:.3f}", Text("━" * round(median * scale), MEDIAN))
+    grid.add_row(
+        Text("Mean error", "bold"),
+        "streamfuse",
+        f"{fused:.3f}",
+        Text("━" * round(fused * scale) + ratio, FUSED),
+    )
+    grid.add_row(
+        Text(f"of all {ENTITIES}", "dim"),
+        "median",
+        f"{median:.3f}",
+        Text("━" * round(median * scale), MEDIAN),
+    )
     return grid
 
 
 def _sources(scores: Scores) -> Table:
-    figures = (Column(name, justify="right") for name in ("says", "noise (true)", "lag (true)", "missed (true)"))
+    figures = (
+        Column(name, justify="right") for name in ("says", "noise (true)", "lag (true)", "missed (true)")
+    )
     grid = Table("source", *figures, "learned reliability", "", box=None, pad_edge=False, header_style="dim")
     latest = scores.feeds.latest.get(scores.featured or "", {})
     for source in SOURCES:
