@@ -1,5 +1,6 @@
 """The list of commands, and how a run ends."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -52,6 +53,9 @@ def _start(
 
 
 def main() -> None:
+    # A batch makes thousands of containers and no cycles. Collecting after every 700 would scan them,
+    # and all that is held, again and again.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="streamfuse")
     except (UserError, OSError) as error:

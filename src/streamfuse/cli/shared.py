@@ -1,5 +1,6 @@
 """Options and start-up steps that several commands share."""
 
+import gc
 import gzip
 import logging
 import sys
@@ -50,6 +51,7 @@ def compile_kernels() -> None:
     if not Fuser.is_compiled():
         log.info("Compiling the engine for this machine. It takes up to a minute, and is kept for next time.")
     Fuser.compile()
+    gc.freeze()  # numba brings many objects that never go, and no collection need scan them
 
 
 def file_reader(settings: "DaemonSettings") -> "FileReader":
