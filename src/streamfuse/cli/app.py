@@ -10,6 +10,7 @@ import typer
 from streamfuse import logs
 from streamfuse.cli.ask import explain, sources
 from streamfuse.cli.check import check_config
+from streamfuse.cli.demo import demo
 from streamfuse.cli.fuse import fuse
 from streamfuse.cli.run import run
 from streamfuse.errors import UserError
@@ -17,6 +18,7 @@ from streamfuse.errors import UserError
 COMMANDS: list[Callable[..., None]] = [
     run,
     fuse,
+    demo,
     sources,
     explain,
     check_config,

@@ -39,7 +39,9 @@ def frame(
     scores: Scores, addresses: Addresses, seconds: float, notices: Sequence[str], size: ConsoleDimensions
 ) -> Group:
     width = min(size.width, WIDEST)
-    extras = [*_guests(scores), *(Text(notice, "yellow", no_wrap=True) for notice in notices)]
+    extras = [_line(guest, "bold") for guest in guests(scores)] + [
+        _line(notice, "yellow") for notice in notices
+    ]
     height = max(2, min(size.height - LINES_BESIDE_CHARTS - len(extras), TALLEST_CHART))
     title = Text.assemble(
         ("streamfuse", "bold"),
@@ -52,7 +54,7 @@ def frame(
         _charts(scores, width, height),
         _errors(scores, width),
         "",
-        _sources(scores),
+        sources(scores),
         Text(about, "dim"),
         *(Text(line, "cyan") for line in command),
         *extras,
@@ -113,7 +115,7 @@ def _errors(scores: Scores, width: int) -> Table:
     return grid
 
 
-def _sources(scores: Scores) -> Table:
+def sources(scores: Scores) -> Table:
     figures = (
         Column(name, justify="right") for name in ("says", "noise (true)", "lag (true)", "missed (true)")
     )
@@ -136,10 +138,12 @@ def _sources(scores: Scores) -> Table:
     return grid
 
 
-def _guests(scores: Scores) -> list[Text]:
-    return [Text(guest(fused), "bold", no_wrap=True) for fused in scores.guests.values()]
+def guests(scores: Scores) -> list[str]:
+    return [
+        f"Yours: {tables.name({'attribute': ''} | fused)} is {tables.estimate(fused['value'])} ({fused['status']})"
+        for fused in scores.guests.values()
+    ]
 
 
-def guest(fused: dict[str, object]) -> str:
-    name = tables.name({"attribute": ""} | fused)
-    return f"Yours: {name} is {tables.estimate(fused['value'])} ({fused['status']})"
+def _line(text: str, style: str) -> Text:
+    return Text(text, style, no_wrap=True, overflow="ellipsis")
