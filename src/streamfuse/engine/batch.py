@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamfuse.engine.facts.tally import credit, guess, holds_facts, tally
 from streamfuse.engine.window.answer import has_moved, is_news, read_answer
 from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, Scratch, Window
 from streamfuse.engine.window.take import decide_from, take, withdraw
@@ -28,6 +29,7 @@ class Tables(NamedTuple):
     attributes: Table
     sources: Table
     labels: Table
+    confusions: Table
     entities: Table
     voices: Table
     reports: Table
@@ -59,6 +61,7 @@ def _window(tables: Tables, entity: Record) -> Window:
         tables.updates[updates : updates + entity.updates.room],
         tables.sources,
         tables.labels,
+        tables.confusions,
     )
 
 
@@ -160,6 +163,9 @@ def take_rows(
         attribute.reports += learning
         if source.right == 0:
             estimate_source(source, attribute)
+        crediting = learning and holds_facts(attribute)
+        if crediting:
+            tally(_window(tables, entity), scratch.ballot, -1.0)
         if source.is_truth and time == -math.inf:
             entity.is_fixed, entity.is_tracked, entity.unseen = True, False, 0.0
             entity.updates.count = 0
@@ -174,6 +180,8 @@ def take_rows(
                 _set_patience(window)
             late_truth = source.is_truth and entity.reports > 0 and time < entity.time
             _touch(tables, rows.entity[row], ledger.newest_time if late_truth else entity.time)
+        if crediting:
+            credit(window, scratch.ballot)
     return len(rows.time)
 
 
@@ -207,12 +215,23 @@ def decide_again(tables: Tables, scratch: Scratch, entities: Ids, redecide: bool
         entity = tables.entities[index]
         window, answer = _window(tables, entity), tables.answers[tables.ledger[0].answers]
         if redecide:
+            tally(window, scratch.ballot, -1.0)
             decide_from(window, scratch, entity.updates.count - 2)
+            if holds_facts(window.attribute):
+                credit(window, scratch.ballot)
             read_answer(window, answer)
             if not has_moved(window, answer):
                 continue
         if entity.shown_time > -math.inf:
             _touch(tables, index, tables.ledger[0].newest_time)
+
+
+@entry
+def guess_facts(tables: Tables, scratch: Scratch, entities: Ids, guesses: Floats) -> None:
+    """For entities whose fact is known: whether it would be found otherwise, and with what confidence."""
+    for position in range(len(entities)):
+        window = _window(tables, tables.entities[entities[position]])
+        guesses[0, position], guesses[1, position] = guess(window, scratch.ballot)
 
 
 @entry
@@ -227,6 +246,12 @@ def repeat(tables: Tables, entities: Ids, times: Floats) -> None:
 def answer_for(tables: Tables, index: int, answers: Table) -> None:
     read_answer(_window(tables, tables.entities[index]), answers[0])
     answers[0].entity = index
+
+
+@entry
+def estimate_sources(attributes: Table, sources: Table, ids: Ids) -> None:
+    for source in ids:
+        estimate_source(sources[source], attributes[sources[source].attribute])
 
 
 @entry

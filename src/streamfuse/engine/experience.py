@@ -8,6 +8,7 @@ from streamfuse.engine.batch import estimate_all
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.snapshots import Snapshot, adopt_kind
 from streamfuse.engine.store import raw
+from streamfuse.engine.training.trainer import Trainer
 from streamfuse.trust.records import NOBODY, Table
 
 Side = Literal["own", "peers"]
@@ -27,7 +28,7 @@ def _add(table: Table, rows: Any, totals: Table) -> None:
     raw(table)[rows] = raw((_floats(table[rows]) + _floats(totals)).view(table.dtype)[:, 0])
 
 
-def collect(catalog: Catalog) -> Snapshot:
+def collect(catalog: Catalog, trainer: Trainer) -> Snapshot:
     store, labels = catalog.store, catalog.vocabulary.labels
     sources, attributes = store.sources[: len(catalog.source_names)], list(catalog.attributes.values())
     return {
@@ -41,10 +42,12 @@ def collect(catalog: Catalog) -> Snapshot:
         "source_totals": sources["own"].copy(),
         **{f"source_{name}": sources[name].copy() for name in ("reports", "lessons", "heard", "suspects")},
         "source_lag_priors": sources["prior"]["lag"].copy(),
+        **trainer.experience(),
     }
 
 
-def forget(catalog: Catalog, side: Side) -> None:
+def forget(catalog: Catalog, trainer: Trainer, side: Side) -> None:
+    trainer.forget(of_peers=side == "peers")
     store = catalog.store
     for table in (store.attributes, store.sources):
         raw(table[side])[:] = raw(np.zeros(1, table.dtype[side]))
@@ -69,7 +72,7 @@ def _add_attribute(
     )
 
 
-def add(catalog: Catalog, experience: Snapshot, side: Side) -> None:
+def add(catalog: Catalog, trainer: Trainer, experience: Snapshot, side: Side) -> None:
     """What was learned of an attribute under another kind than its present one is left out."""
     attributes: dict[int, Attribute] = {}
     for place, (name, kind) in enumerate(zip(experience["attributes"], experience["kinds"], strict=True)):
@@ -86,6 +89,7 @@ def add(catalog: Catalog, experience: Snapshot, side: Side) -> None:
     sources[COUNT_OF[side]][here] += experience["source_reports"][there]
     for column, name in ((sources["heard"], "heard"), (sources["prior"]["lag"], "lag_priors")):
         column[here] = np.maximum(column[here], experience[f"source_{name}"][there])
+    trainer.add(experience, attributes, ids, from_peer=side == "peers")
 
     # Suspicions do not add up: the instance that knows a source best is believed.
     better = experience["source_lessons"][there] > sources["lessons"][here]

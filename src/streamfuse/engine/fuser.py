@@ -24,7 +24,7 @@ from streamfuse.engine.records import (
 )
 from streamfuse.engine.settings import FusionSettings
 from streamfuse.engine.snapshots import Snapshot
-from streamfuse.engine.training import Trainer
+from streamfuse.engine.training.trainer import Trainer
 from streamfuse.engine.window.layout import ANSWER, COUNTERS
 from streamfuse.model.jit import cache_folder
 from streamfuse.trust.optimizer import LearnerReport
@@ -53,6 +53,7 @@ class Fuser:
         fuser.republish(fuser.keys())
         fuser._touch(np.zeros(1, np.int64))
         fuser.revisit()
+        fuser._trainer.compile()
         fuser.drain()
 
     @staticmethod
@@ -96,6 +97,7 @@ class Fuser:
         self._catalog.vocabulary.sweep()
         store, intake = self._store, Intake(self._catalog, reports)
         rows, taken, every_change = intake.rows, 0, self._every_change and in_order
+        self._trainer.prime()
         while True:
             store.expect_changes(len(rows.time) - taken)
             taken = batch.take_rows(store.tables, store.scratch, rows, taken, learn, every_change)
@@ -137,6 +139,7 @@ class Fuser:
 
     def ratings(self, limit: int | None = None) -> list[Rating]:
         """With a limit, of the sources with the most reports."""
+        self._trainer.prime()
         return outputs.ratings(self._catalog, limit, max(self._now, self.newest_time))
 
     # Time
@@ -246,21 +249,21 @@ class Fuser:
 
     def experience(self) -> Snapshot:
         """What this fuser has learned itself, as absolute totals."""
-        return experience.collect(self._catalog)
+        return experience.collect(self._catalog, self._trainer)
 
     def absorb(self, learned: Snapshot) -> None:
         """Add totals to its own, as when it restores them."""
-        experience.add(self._catalog, learned, "own")
+        experience.add(self._catalog, self._trainer, learned, "own")
         experience.estimate(self._catalog)
 
     def forget_experience(self) -> None:
         """Clear its own totals, which another instance has taken over."""
-        experience.forget(self._catalog, "own")
+        experience.forget(self._catalog, self._trainer, "own")
         experience.estimate(self._catalog)
 
     def set_peers(self, experiences: Sequence[Snapshot]) -> None:
         """Replace the other instances' totals. Ratings rest on these and its own together."""
-        experience.forget(self._catalog, "peers")
+        experience.forget(self._catalog, self._trainer, "peers")
         for learned in experiences:
-            experience.add(self._catalog, learned, "peers")
+            experience.add(self._catalog, self._trainer, learned, "peers")
         experience.estimate(self._catalog)

@@ -12,6 +12,8 @@ class AttributeSettings:
     """Numbers or labels. Told from the first reports if unset."""
     static: bool = False
     """The facts never change."""
+    learner: Literal["erm", "em"] | None = None
+    """Rate sources by known truths alone (erm), or by agreement too (em). Chosen from the data if unset."""
     deadband: float = 0.0
     """A number is published again only once it has moved by more than this."""
     stale_after: float | None = None

@@ -35,6 +35,9 @@ class Store:
         self.attributes: Any = np.zeros(0, ATTRIBUTE)
         self.sources: Any = np.zeros(0, SOURCE)
         self.labels: Any = np.zeros(0, LABEL)
+        self.confusions: Any = np.zeros((0, 2, 0, 1), np.float32)
+        """By source, of all instances together. See `trust.confusion`."""
+        self.peer_confusions: Any = self.confusions.copy()
         self.entities: Any = np.zeros(0, layout.ENTITY)
         self.voices: Any = np.zeros(0, layout.VOICE)
         self.reports: Any = np.zeros((0, layout.HELD_REPORTS), layout.REPORT)
@@ -55,6 +58,18 @@ class Store:
     def ensure(table: Table, rows: int) -> None:
         if len(table) < rows:
             table.resize((int(rows * GROWTH) + 1, *table.shape[1:]), refcheck=False)
+
+    def fit_confusions(self, classes: int = 0) -> None:
+        """Make room for every source, and for so many classes."""
+        rows, _, width, _ = self.confusions.shape
+        if rows < len(self.sources) or width < classes:
+            wider = (0, max(classes - width, 0))
+            more = ((0, len(self.sources) - rows), (0, 0), wider, wider)
+            self.confusions, self.peer_confusions = (
+                np.pad(self.confusions, more),
+                np.pad(self.peer_confusions, more),
+            )
+            self.tables = self.tables._replace(confusions=self.confusions)
 
     def expect_changes(self, count: int) -> None:
         waiting = self.count("touched") + count

@@ -7,7 +7,17 @@ import numpy as np
 from streamfuse.model.densities import bell_tail
 from streamfuse.model.jit import kernel
 from streamfuse.trust.means import blend
-from streamfuse.trust.records import ATTRIBUTE, CLASSES, NOBODY, SOURCE, Record, Table
+from streamfuse.trust.records import (
+    ATTRIBUTE,
+    CLASSES,
+    EM,
+    FIRST_REFIT,
+    NOBODY,
+    SOURCE,
+    USUAL_ACCURACY,
+    Record,
+    Table,
+)
 
 TRUTH_WEIGHT = 20.0
 """A report judged by a known truth counts as this many judged by other sources."""
@@ -28,13 +38,16 @@ def blank_source(attribute: int, numeric: bool, own_id: int) -> Table:
     source["independence"], source["heard"] = 1, -math.inf
     source["suspects"]["source"] = NOBODY
     source["prior"] = (0.97 if numeric else 0.8, 0.3, 0, 0.2, 3)
+    source["expected_right"] = USUAL_ACCURACY
     return source
 
 
 def blank_attribute() -> Table:
     attribute: Table = np.zeros((), ATTRIBUTE)
     attribute["consensus_weight"] = 1
-    attribute["refit_at"] = np.iinfo(np.int64).max
+    attribute["refit_at"] = FIRST_REFIT
+    facts = attribute["facts"]
+    facts["ways"], facts["sharpness"], facts["models"]["strength"] = 4, 1, 4
     return attribute
 
 
@@ -50,12 +63,26 @@ def _weigh(source: Record, name: str, consensus: float, prior: float, strength: 
 
 
 @kernel
+def fact_accuracy(source: Record, facts: Record, learner: int) -> float:
+    own, peers, strength = source.own, source.peers, facts.models[learner].strength
+    right = own.judged.right.total + peers.judged.right.total
+    reports = own.judged.right.weight + peers.judged.right.weight
+    if learner == EM:
+        right += own.errors.right.total + peers.errors.right.total
+        reports += own.errors.right.weight + peers.errors.right.weight
+    mean = (right + strength * source.expected_right[learner]) / (max(reports, 0.0) + strength)
+    return float(min(max(mean, LEAST_ERROR_RATE), 1 - LEAST_ERROR_RATE))
+
+
+@kernel
 def estimate_source(source: Record, attribute: Record) -> None:
     prior, consensus = source.prior, attribute.consensus_weight
     strength = prior.strength * (5 if attribute.is_numeric else 1)
     source.right = min(
         max(_weigh(source, "right", consensus, prior.right, strength), 0.02), 1 - LEAST_ERROR_RATE
     )
+    if attribute.is_static and not attribute.is_numeric:
+        source.right = fact_accuracy(source, attribute.facts, attribute.facts.learner)
     source.exact = min(max(_weigh(source, "exact", consensus, 0.6, 0.5), 1e-4), 1 - LEAST_ERROR_RATE)
     source.exact_gain = math.log(source.exact / (1 - source.exact) / COINCIDENCE)
     source.noise = max(_weigh(source, "noise", consensus, prior.noise, prior.strength / 6), LEAST_NOISE)

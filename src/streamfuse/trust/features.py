@@ -1,13 +1,13 @@
 """Source features as the columns of a regression."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Features = Mapping[str, float | int | str | bool]
+Features = dict[str, float | int | str | bool]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
@@ -62,7 +62,7 @@ class FeatureTable:
 
     def __init__(self) -> None:
         self.by_source: dict[str, Features] = {}
-        self._rows: dict[str, int] = {}
+        self._rows: dict[str | None, int] = {}
         self._names: list[tuple[str, ...]] = [()]
         # Row 0 stands for every source without features. Key 0 is an empty slot.
         self._keys = np.zeros((1, 0), np.int64)
@@ -78,11 +78,13 @@ class FeatureTable:
             more = ((0, height * (row >= height)), (0, max(len(found) - width, 0)))
             self._keys, self._values = np.pad(self._keys, more), np.pad(self._values, more)
         self.by_source[source] = dict(features)
+        if not features:
+            del self.by_source[source]
         self._names[row] = tuple(name for name, _ in found)
         self._keys[row] = [hash(name) for name, _ in found] + [0] * (width - len(found))
         self._values[row, : len(found)] = [value for _, value in found]
 
-    def rows(self, sources: Iterable[str]) -> Integers:
+    def rows(self, sources: Iterable[str | None]) -> Integers:
         return np.array([self._rows.get(source, 0) for source in sources], np.int64)
 
     def columns(self, rows: Integers) -> Columns:

@@ -42,6 +42,17 @@ class LearnerReport(NamedTuple):
     weights: dict[str, float]
     """Log-odds of accuracy: by "name=value" for a category, by "name" for one deviation of a number."""
 
+    def describe(self) -> str:
+        text = (
+            f"{f'Attribute {self.attribute!r}' if self.attribute else 'The input'} is learned by "
+            f"{self.learner.upper()} ({self.reason.replace('_', ' ')}): {self.labels} known truths, "
+            f"{self.features} features, {self.agreement_bits:.0f} bits of agreement, "
+            f"average accuracy {self.average_accuracy:.2f}"
+        )
+        if self.erm_error is None:
+            return text
+        return f"{text}; held-out error {self.erm_error:.3f} for ERM and {self.em_error:.3f} for EM"
+
 
 class Agreement(NamedTuple):
     average_accuracy: float
@@ -77,7 +88,7 @@ def agreement_rate(entity: Integers, value: Integers) -> float:
     """The mean of the agreement matrix, weighted by overlap. Counting by entity spares building it."""
     backers = np.unique(entity * (value.max(initial=0) + 1) + value, return_counts=True)[1]
     reports = np.bincount(entity)
-    return float(backers @ (backers - 1) / max(reports @ (reports - 1), 1))
+    return float(backers @ (backers - 1)) / max(float(reports @ (reports - 1)), 1.0)
 
 
 def agreement_bits(reports: Integers, accuracy: float, values: float) -> float:

@@ -19,6 +19,13 @@ SUSPECTS = 3
 CLASSES = 32
 """An attribute's first labels get frequencies and transitions of their own."""
 LISTED_STEPS = 32
+FACT_CLASSES = 12
+"""Fixed facts with up to this many labels get confusion matrices."""
+EM, ERM = range(2)
+BY_CONSENSUS, BY_TRUTH = range(2)
+USUAL_ACCURACY = 0.75
+FIRST_REFIT = 64
+"""In reports of one attribute."""
 
 MEAN = np.dtype([("weight", "f4"), ("total", "f4")])
 """A forgetting mean. Means add up, which is how instances merge what they have learned."""
@@ -72,6 +79,7 @@ SOURCE = np.dtype(
         ("peer_reports", "f8"),
         ("heard", "f8"),
         ("prior", SOURCE_PRIOR),
+        ("expected_right", "f4", (2,)),  # of fixed facts, by learner: its accuracy as its features have it
         ("suspects", SUSPECT, (SUSPECTS,)),
         ("own", SOURCE_TOTALS),
         ("peers", SOURCE_TOTALS),
@@ -100,6 +108,23 @@ ATTRIBUTE_TOTALS = np.dtype(
     [("dynamics", DYNAMICS), ("frequency", "f4", (CLASSES,)), ("transitions", "f4", (CLASSES, CLASSES))]
 )
 
+FACT_MODEL = np.dtype(
+    [
+        ("strength", "f8"),  # how many reports a source's expected accuracy is worth
+        ("log_share", "f8", (FACT_CLASSES,)),  # of the entities, by true class
+        ("ease", "f8", (FACT_CLASSES,)),  # the factor on any source's odds of being right, by true class
+        ("slips", "f8", (FACT_CLASSES, FACT_CLASSES)),  # where the wrong reports of each true class go
+    ]
+)
+FACTS = np.dtype(
+    [
+        ("learner", "i8"),
+        ("classes", "i8"),  # zero while the labels are open-ended
+        *((name, "f8") for name in ("ways", "vote_weight", "correlation", "sharpness")),
+        ("models", FACT_MODEL, (2,)),  # by learner
+    ]
+)
+
 ATTRIBUTE = np.dtype(
     [
         ("is_numeric", "?"),
@@ -114,6 +139,7 @@ ATTRIBUTE = np.dtype(
         ("lessons", "i8"),
         ("reports", "i8"),
         ("refit_at", "i8"),
+        ("facts", FACTS),
         ("class_labels", "i4", (CLASSES,)),
         ("chance", "f4", (CLASSES,)),
         ("next_chance", "f4", (CLASSES, CLASSES)),

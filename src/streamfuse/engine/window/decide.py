@@ -2,6 +2,7 @@
 
 import math
 
+from streamfuse.engine.facts.election import elect_fact
 from streamfuse.engine.window.ballot import gather
 from streamfuse.engine.window.edit import jitter_of
 from streamfuse.engine.window.labels import elect_label
@@ -69,7 +70,10 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
         if update.precision > 0:
             update.value, update.variance = update.reading, 1 / update.precision
     else:
-        election = elect_label(window, ballot, count, index)
+        if window.attribute.is_static:
+            election = elect_fact(window, ballot, count, True)
+        else:
+            election = elect_label(window, ballot, count, index)
         update.value, update.confidence, update.reading, update.rival_confidence = election
         update.precision = 1
     backers = 0.0

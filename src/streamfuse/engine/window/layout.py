@@ -56,6 +56,7 @@ VOICE = np.dtype(
         ("offset_spread", "f4"),
         ("bias", "f4"),  # the part of that which is taken off its reports
         ("tolerance", "f4"),  # how far its value may be from another and still agree
+        ("credit", "f4"),  # the chance that its label is the fixed fact, as its source's totals have it
         ("held", "u1"),
         ("changes", "u1"),
         ("beats", "u1"),
@@ -113,6 +114,9 @@ ENTITY = np.dtype(
         ("least_delay", "f4"),
         ("patience", "f4"),  # how long all may be quiet before the value is stale
         ("survey_in", "i4"),
+        ("judge", "u1"),  # of a fixed fact's reports: the consensus or a known truth
+        ("classes", "u1"),  # how many its attribute had then
+        ("is_credited", "?"),  # its sources' totals hold that judgement
         ("is_alive", "?"),
         ("is_tracked", "?"),  # its scale and pace are known; until then it rests on one update
         ("is_fixed", "?"),  # a fixed fact is known
@@ -136,9 +140,14 @@ VOTE = np.dtype(
         ("agreement", "f8"),  # with the verdict
         ("voice", "i4"),
         ("slot", "i4"),
+        ("candidate", "i4"),
         ("source", "i4"),
     ],
     align=True,
+)
+
+CANDIDATE = np.dtype(
+    [*((name, "f8") for name in ("label", "backers", "score", "belief")), ("class_index", "i8")]
 )
 
 ANSWER = np.dtype(
@@ -173,6 +182,7 @@ class Window(NamedTuple):
     updates: Table
     sources: Table
     labels: Table
+    confusions: Table
 
 
 class Ballot(NamedTuple):
@@ -182,6 +192,7 @@ class Ballot(NamedTuple):
     keys: Floats
     weights: Floats
     order: Order
+    candidates: Table
 
 
 class Scratch(NamedTuple):
@@ -192,5 +203,11 @@ class Scratch(NamedTuple):
 
 def new_scratch(most_voices: int) -> Scratch:
     size = most_voices + 16
-    ballot = Ballot(np.zeros(size, VOTE), np.zeros(size), np.zeros(size), np.zeros(size, np.int64))
+    ballot = Ballot(
+        np.zeros(size, VOTE),
+        np.zeros(size),
+        np.zeros(size),
+        np.zeros(size, np.int64),
+        np.zeros(size, CANDIDATE),
+    )
     return Scratch(ballot, new_lattice(LIVE_REPORTS, MOST_UPDATES), new_chain(MOST_UPDATES))

@@ -1,0 +1,92 @@
+"""Cross-validation: how each learner does on known truths that it has not seen."""
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids, guess_facts
+from streamfuse.engine.training.sample import Sample, claims_on, pooled_counts
+from streamfuse.trust.confusion import pool
+from streamfuse.trust.estimates import TRUTH_WEIGHT
+from streamfuse.trust.features import Floats
+from streamfuse.trust.optimizer import Contest
+from streamfuse.trust.priors import Totals, fit_accuracy, totals_of
+from streamfuse.trust.records import BY_TRUTH, EM, ERM, NOBODY, Table
+from streamfuse.trust.regression import logistic
+
+FOLDS = 3
+SHARPNESSES = np.array([0.2, 0.3, 0.45, 0.67, 1.0, 1.5, 2.25])
+SHARPNESS_PENALTY = 0.3
+"""In Brier score, for each squared logarithm: a few labels leave the sharpness at 1."""
+ERROR_SPREAD = 0.57
+"""The variance of a normal error's size, over its squared mean."""
+
+
+def contest_on_sources(sources: Table, ids: Ids, labels: float, numeric: bool) -> Contest:
+    """Leave-one-out, from totals alone: how well each learner foretells a judged report's error.
+
+    Windows move on, so for changing values this is all that remains of past truths.
+    """
+    name = "noise" if numeric else "right"
+    ids = ids[totals_of(sources, ids, "judged", name).weight >= 1]
+    judged, agreed = (totals_of(sources, ids, group, name) for group in ("judged", "errors"))
+    mean, strength = judged.mean(), sources["prior"]["strength"][ids]
+    variance = ERROR_SPREAD * mean**2 if numeric else mean * (1 - mean)
+
+    def loss(consensus: float) -> Floats:
+        weight = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + strength
+        others = TRUTH_WEIGHT * (judged.total - mean) + consensus * agreed.total
+        guess = (others + strength * sources["prior"][name][ids]) / weight
+        squared = (mean - guess) ** 2 + variance * (1 + TRUTH_WEIGHT / weight) ** 2
+        return np.minimum(squared / (squared + mean**2 + 1e-12) if numeric else squared, 1.0)  # type: ignore[no-any-return]
+
+    if not len(ids):
+        return Contest()
+    erm, em = loss(0.0), loss(1.0)
+    share = labels * judged.weight / judged.weight.sum()
+    return Contest(labels, float(share @ erm), float(share @ em), float(((share * (em - erm)) ** 2).sum()))
+
+
+def contest_on_facts(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
+    """Decide each known fact as if it were not known. Also gives Brier scores, by learner and sharpness.
+
+    The kernel leaves each entity out of its own sources' counts. What ERM fits across sources, which a
+    single label can sway, is fitted without the entity's fold. This overwrites ERM's priors.
+    """
+    store, facts, claims = sample.store, sample.facts, claims_on(sample.store, known, numeric=False)
+    truths = store.updates["value"][store.entities["updates"]["start"][known]].astype(np.int64)
+    true_class, reported = (store.labels["class_index"][ids] for ids in (truths[claims.entity], claims.label))
+    classes = int(facts["classes"])
+    has_class = (np.minimum(true_class, reported) != NOBODY) & (np.maximum(true_class, reported) < classes)
+    judged, counts = (
+        totals_of(store.sources, sample.fitted, "judged", "right"),
+        pooled_counts(store, sample.attribute)[BY_TRUTH],
+    )
+    places = np.searchsorted(sample.fitted, claims.source).clip(max=len(sample.fitted) - 1)
+    is_fitted = sample.fitted[places] == claims.source
+    voters = np.unique(claims.source)
+    voters_design = sample.design(voters)
+
+    right, confidence = np.zeros((2, 2, len(SHARPNESSES), len(known)))
+    for fold in range(min(FOLDS, len(known))):
+        held = claims.entity % FOLDS == fold
+        parts = (
+            np.bincount(places, held * is_fitted * part, len(sample.fitted)) for part in (claims.credit, 1)
+        )
+        fit = fit_accuracy(sample.fitted_design, judged.plus(Totals(*np.array(list(parts))), -1))
+        store.sources["expected_right"][voters, ERM] = logistic(fit.score(voters_design))
+        facts["models"]["strength"][ERM] = fit.strength
+        if classes:
+            others = counts.copy()
+            np.subtract.at(others, (true_class[held & has_class], reported[held & has_class]), 1)
+            pool(facts["models"][ERM], others.clip(0))
+        entities = known[fold::FOLDS].copy()
+        guesses = np.zeros((2, len(entities)))
+        for learner in (EM, ERM):
+            for place, sharpness in enumerate(SHARPNESSES):
+                facts["learner"], facts["sharpness"] = learner, sharpness
+                guess_facts(store.tables, store.scratch, entities, guesses)
+                right[learner, place, fold::FOLDS], confidence[learner, place, fold::FOLDS] = guesses
+    return Contest.of(1 - right[ERM, 0], 1 - right[EM, 0]), ((confidence - right) ** 2).sum(axis=2)
+
+
+def best_sharpness(brier_scores: Floats) -> float:
+    return float(SHARPNESSES[np.argmin(brier_scores + SHARPNESS_PENALTY * np.log(SHARPNESSES) ** 2)])

@@ -1,0 +1,56 @@
+"""What refits have found out about an attribute, in a form that instances can pool."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.engine.training.contest import SHARPNESSES
+from streamfuse.trust.calibration import USUAL_WAYS
+from streamfuse.trust.features import Floats
+from streamfuse.trust.optimizer import Contest, LearnerReport
+from streamfuse.trust.priors import Priors
+
+
+class Checks(NamedTuple):
+    """See `trust.calibration`."""
+
+    ways: float = USUAL_WAYS
+    vote_weight: float = 0.0
+    correlation: float = 0.0
+
+
+@dataclass(frozen=True)
+class Findings:
+    """From one instance's own entities, or from several instances' together."""
+
+    claims: int = 0
+    """How many reports the checks rest on."""
+    checks: Checks = field(default_factory=Checks)
+    contest: Contest = field(default_factory=Contest)
+    brier_scores: Floats = field(default_factory=lambda: np.zeros((2, len(SHARPNESSES))))
+
+    def __add__(self, other: "Findings") -> "Findings":
+        share = other.claims / max(self.claims + other.claims, 1)
+        return Findings(
+            self.claims + other.claims,
+            Checks(
+                *(
+                    mine + share * (theirs - mine)
+                    for mine, theirs in zip(self.checks, other.checks, strict=True)
+                )
+            ),
+            Contest(*np.add(self.contest, other.contest).tolist()),
+            self.brier_scores + other.brier_scores,
+        )
+
+
+@dataclass
+class Training:
+    """One attribute's state between refits."""
+
+    priors: Priors = field(default_factory=Priors)
+    own: Findings = field(default_factory=Findings)
+    peers: Findings = field(default_factory=Findings)
+    peer_reports: float = 0.0
+    report: LearnerReport | None = None

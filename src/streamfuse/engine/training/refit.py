@@ -1,0 +1,94 @@
+"""One refit of one attribute: fit the priors, compare the learners, and choose."""
+
+import logging
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids, estimate_sources
+from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.training.contest import contest_on_sources
+from streamfuse.engine.training.facts import set_models, study_facts
+from streamfuse.engine.training.findings import Training
+from streamfuse.engine.training.sample import Sample, as_ids, claims_on, entities_with
+from streamfuse.trust import optimizer
+from streamfuse.trust.calibration import Claims
+from streamfuse.trust.features import FeatureTable
+from streamfuse.trust.optimizer import Contest, LearnerReport
+from streamfuse.trust.priors import ERM_CONSENSUS_WEIGHT, Priors, fit_fact_priors, fit_priors
+from streamfuse.trust.records import EM, ERM, Record
+
+log = logging.getLogger(__name__)
+
+MOST_CLAIMS = 4_000
+"""For the agreement between sources, and for counting classes."""
+
+
+def holds_facts(attribute: Attribute) -> bool:
+    return attribute.settings.static and attribute.kind == "label"
+
+
+def set_learner(record: Record, report: LearnerReport) -> int:
+    learner = record["facts"]["learner"] = ERM if report.learner == "erm" else EM
+    record["consensus_weight"] = ERM_CONSENSUS_WEIGHT if learner == ERM else 1.0
+    return learner
+
+
+def apply_priors(
+    catalog: Catalog, attribute: Attribute, priors: Priors, features: FeatureTable, ids: Ids
+) -> None:
+    store = catalog.store
+    rows = features.rows(map(catalog.source_names.__getitem__, ids.tolist()))
+    learner = int(store.attributes["facts"]["learner"][attribute.id])
+    priors.apply(store.sources, ids, features.design(rows, priors.columns), learner)
+    estimate_sources(store.attributes, store.sources, ids)
+
+
+def refit(catalog: Catalog, attribute: Attribute, features: FeatureTable, training: Training) -> None:
+    sample, store, numeric = Sample(catalog, attribute, features), catalog.store, attribute.kind == "number"
+    if not len(sample.sources):
+        return
+    before, has_facts = training.report, holds_facts(attribute)
+    claims = claims_on(store, entities_with(store, sample.entities, MOST_CLAIMS), numeric)
+    if has_facts:
+        training.priors = Priors(
+            sample.columns, fit_fact_priors(store.sources, sample.fitted, sample.fitted_design)
+        )
+        apply_priors(catalog, attribute, training.priors, features, sample.sources)
+        training.own = study_facts(sample, claims, training)
+        contest = (training.own + training.peers).contest
+    else:
+        contest = contest_on_sources(store.sources, sample.fitted, sample.truths, numeric)
+
+    report = _choose(attribute, sample, claims, contest)
+    learner = set_learner(sample.record, report)
+    if has_facts:
+        set_models(store, attribute, training)
+    elif sample.columns.names or training.priors.fits:
+        fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record, learner)
+        training.priors = Priors(sample.columns, fits)
+    training.report = report._replace(weights=training.priors.weights(learner))
+    is_news = report.learner != (before.learner if before else "em")
+    if training.priors.fits or is_news:
+        apply_priors(catalog, attribute, training.priors, features, as_ids(attribute.sources.values()))
+    if is_news or (report.labels and not (before and before.labels)):
+        log.info("%s", report.describe())
+
+
+def _choose(attribute: Attribute, sample: Sample, claims: Claims, contest: Contest) -> LearnerReport:
+    values = max(len(np.unique(claims.label)), 2)
+    accuracy = optimizer.average_accuracy(optimizer.agreement_rate(claims.entity, claims.label), values)
+    bits = optimizer.agreement_bits(np.bincount(claims.entity), accuracy, values)
+    bits *= sample.reports / max(len(claims.entity), 1)
+    columns = len(sample.columns.names)
+    rule, reason = optimizer.apply_rule(sample.truths, columns or len(sample.sources), bits)
+    learner = rule
+    if attribute.settings.learner:
+        learner, reason = attribute.settings.learner, "setting"
+    elif winner := contest.winner():
+        learner, reason = winner, "cross_validation"
+    erm_error, em_error = (
+        round(loss / contest.labels, 4) if contest.labels else None
+        for loss in (contest.erm_loss, contest.em_loss)
+    )
+    figures = int(sample.truths), columns, round(bits, 1), round(accuracy, 3), erm_error, em_error
+    return LearnerReport(attribute.name, learner, reason, rule, *figures, {})

@@ -1,0 +1,89 @@
+"""Bounded samples of an attribute's sources and entities, so that no refit grows with the stream."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids
+from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.store import Store
+from streamfuse.trust.calibration import Claims
+from streamfuse.trust.features import NO_COLUMNS, Design, FeatureTable
+from streamfuse.trust.priors import totals_of
+from streamfuse.trust.records import Record, Table
+
+MOST_FITTED = 4096
+"""Of the sources that known truths have judged, and again of the others."""
+FURTHEST_BIN = 1000
+
+
+def as_ids(ids: Collection[int]) -> Ids:
+    return np.fromiter(ids, np.int64, len(ids))
+
+
+def spread(ids: Ids, most: int) -> Ids:
+    """Up to `most` of them, evenly spaced."""
+    return ids if len(ids) <= most else ids[np.arange(most) * len(ids) // most]
+
+
+def entities_with(store: Store, entities: Ids, most_claims: int) -> Ids:
+    """A spread of entities that has about `most_claims` standing reports at most."""
+    claims = int(store.entities["voices"]["count"][entities].sum())
+    return spread(entities, max(1, len(entities) * most_claims // max(claims, 1)))
+
+
+def claims_on(store: Store, entities: Ids, numeric: bool) -> Claims:
+    """Each source's latest value. Numbers fall in bins of the entity's scale, around its value."""
+    voices, table = store.held("voices", entities), store.entities
+    entity = np.repeat(np.arange(len(entities)), table["voices"]["count"][entities])
+    source, held = store.voices["source"][voices], store.voices["held"][voices]
+    standing = (held > 0) & ~store.sources["is_truth"][source]
+    voices, entity = voices[standing], entity[standing]
+    value: Table = store.reports["value"][voices, held[standing] - 1]
+    if numeric:
+        owners = entities[entity]
+        newest = table["updates"]["start"][owners] + table["updates"]["count"][owners] - 1
+        distance = (value - store.updates["value"][newest]) / table["scale"][owners]
+        value = distance.round().clip(-FURTHEST_BIN, FURTHEST_BIN) + FURTHEST_BIN
+    credit = store.voices["credit"][voices].astype(np.float64)
+    return Claims(entity, source[standing].astype(np.int64), value.astype(np.int64), credit)
+
+
+class Sample:
+    """What one refit of one attribute looks at. It holds views, so it may not outlive the refit."""
+
+    def __init__(self, catalog: Catalog, attribute: Attribute, features: FeatureTable) -> None:
+        store = self.store = catalog.store
+        self.attribute = attribute
+        self._names, self._features = catalog.source_names, features
+        self.record: Record = store.attributes[attribute.id]
+        self.facts: Record = self.record["facts"]
+
+        # A batch names its entities and sources before their turn comes. Those do not count yet.
+        entities = as_ids(attribute.entities.values())
+        self.entities = entities[store.entities["updates"]["count"][entities] > 0]
+        sources = as_ids(attribute.sources.values())
+        reports = store.sources["reports"][sources] + store.sources["peer_reports"][sources]
+        is_truth = store.sources["is_truth"][sources]
+        self.sources = sources[(reports > 0) & ~is_truth]
+        self.truths, self.reports = float(reports[is_truth].sum()), float(reports[~is_truth].sum())
+
+        is_judged = totals_of(store.sources, self.sources, "judged", "right").weight > 0
+        self.fitted = np.union1d(
+            *(spread(self.sources[part], MOST_FITTED) for part in (is_judged, ~is_judged))
+        )
+        self.columns = features.columns(self._rows(self.fitted)) if features.by_source else NO_COLUMNS
+        self.fitted_design = self.design(self.fitted)
+
+    def _rows(self, sources: Ids) -> Ids:
+        return self._features.rows(map(self._names.__getitem__, sources.tolist()))
+
+    def design(self, sources: Ids) -> Design:
+        return self._features.design(self._rows(sources), self.columns)
+
+
+def pooled_counts(store: Store, attribute: Attribute) -> Table:
+    """All sources' reports by judge, true class and reported class."""
+    classes = store.attributes["facts"]["classes"][attribute.id]
+    table = store.confusions[as_ids(attribute.sources.values()), :, :classes, 1 : 1 + classes]
+    return table.sum(axis=0, dtype=np.float64).clip(0)

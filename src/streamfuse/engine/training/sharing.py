@@ -1,0 +1,84 @@
+"""SLiMFast's part of a fuser's experience: confusions, findings and fits, by name."""
+
+from typing import Any
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids
+from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.snapshots import Snapshot
+from streamfuse.engine.training.findings import Checks, Findings, Training
+from streamfuse.engine.training.refit import set_learner
+from streamfuse.trust.confusion import ROW_TOTAL
+from streamfuse.trust.features import Columns
+from streamfuse.trust.optimizer import Contest, LearnerReport
+from streamfuse.trust.priors import Priors
+from streamfuse.trust.records import FACT_CLASSES, NOBODY, Record
+from streamfuse.trust.regression import Fit
+
+
+def collect(catalog: Catalog, trainings: dict[str, Training]) -> Snapshot:
+    store = catalog.store
+    own = store.confusions - store.peer_confusions
+    sources = np.flatnonzero(own[..., ROW_TOTAL].sum(axis=(1, 2)) > 0.5)
+    return {
+        "confused_sources": sources,
+        "confusions": own[sources],
+        "trainings": [
+            _describe(trainings[name], store.attributes[index]) if name in trainings else None
+            for index, name in enumerate(catalog.attribute_names)
+        ],
+    }
+
+
+def _describe(training: Training, record: Record) -> dict[str, Any] | None:
+    (names, centres, scales), own = training.priors.columns, training.own
+    return training.report and {
+        "report": training.report._asdict(),
+        "columns": [names, centres.tolist(), scales.tolist()],
+        "fits": {
+            name: [fit.intercept, fit.weights.tolist(), fit.strength]
+            for name, fit in training.priors.fits.items()
+        },
+        "findings": [own.claims, list(own.checks), list(own.contest), own.brier_scores.tolist()],
+        "classes": int(record["facts"]["classes"]),
+    }
+
+
+def findings_in(stored: dict[str, Any]) -> Findings:
+    claims, checks, contest, brier_scores = stored["findings"]
+    return Findings(claims, Checks(*checks), Contest(*contest), np.array(brier_scores))
+
+
+def adopt(stored: dict[str, Any], training: Training, record: Record) -> None:
+    """Take over another's fits and choice of learner, until the first refit here."""
+    names, centres, scales = stored["columns"]
+    fits = {
+        name: Fit(start, np.array(weights), strength)
+        for name, (start, weights, strength) in stored["fits"].items()
+    }
+    training.priors = Priors(Columns(names, np.array(centres), np.array(scales)), fits)
+    training.report = LearnerReport(**stored["report"])
+    set_learner(record, training.report)
+
+
+def add_confusions(
+    catalog: Catalog, attribute: Attribute, experience: Snapshot, place: int, ids: Ids, from_peer: bool
+) -> None:
+    """Instances number their classes apart, so they are matched by label. `ids` are the sources' here."""
+    store, classes = catalog.store, experience["trainings"][place]["classes"]
+    labels = [catalog.vocabulary.id(attribute.id, label) for label in experience["classes"][place][:classes]]
+    index = store.labels["class_index"][labels]
+    there = np.flatnonzero((index != NOBODY) & (index < FACT_CLASSES))
+    if len(there) < 2:
+        return
+    here, facts = index[there], store.attributes["facts"]
+    facts["classes"][attribute.id] = max(facts["classes"][attribute.id], here.max() + 1)
+    store.fit_confusions(int(facts["classes"][attribute.id]))
+    sources = experience["confused_sources"]
+    rows = np.flatnonzero((experience["source_attributes"][sources] == place) & (ids[sources] != NOBODY))
+    counts = experience["confusions"][np.ix_(rows, np.arange(2), there, np.r_[ROW_TOTAL, 1 + there])]
+    cells = np.ix_(ids[sources[rows]], np.arange(2), here, np.r_[ROW_TOTAL, 1 + here])
+    store.confusions[cells] += counts
+    if from_peer:
+        store.peer_confusions[cells] += counts

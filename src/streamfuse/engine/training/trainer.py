@@ -1,0 +1,202 @@
+"""When to refit, and when to decide entities again.
+
+While reports flow, refits come at fixed counts of an attribute's reports, so batches change no answer.
+The gaps grow with the attribute, and each refit works on a sample, so their share of the time shrinks.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+
+from streamfuse.engine.batch import Ids, decide_again, estimate_sources, guess_facts
+from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.records import Features
+from streamfuse.engine.snapshots import Snapshot
+from streamfuse.engine.training import sharing
+from streamfuse.engine.training.backlog import Backlog
+from streamfuse.engine.training.facts import set_models
+from streamfuse.engine.training.findings import Findings, Training
+from streamfuse.engine.training.refit import apply_priors, holds_facts, refit
+from streamfuse.engine.training.sample import as_ids
+from streamfuse.trust.features import FeatureTable
+from streamfuse.trust.optimizer import LearnerReport
+from streamfuse.trust.records import FIRST_REFIT
+
+REFIT_GROWTH = 0.5
+LONGEST_GAP = 200_000
+"""In reports. It is longer only where there are more entities than this."""
+FRESH_SHARE = 0.05
+"""`revisit` refits once this share of an attribute's reports has come since its last refit."""
+REFIT_COST = 10_000
+"""The most that a refit is charged against the budgets of `revisit`, in entities."""
+MOST_PASSES = 30
+
+
+class Trainer:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._store = catalog, catalog.store
+        self._table = FeatureTable()
+        self.trainings: dict[str, Training] = defaultdict(Training)
+        self._backlogs: dict[str, Backlog] = defaultdict(Backlog)
+        self._fitted_at: dict[str, tuple[int, float]] = {}
+        """Each attribute's reports and known truths at its last refit by `revisit`."""
+        self._primed = 0
+        """Sources with lower ids have their priors, unless they are in `_changed`."""
+        self._changed: set[str] = set()
+        self._saved = 0
+        """Budget put by for a refit."""
+
+    def compile(self) -> None:
+        """Call the kernels that a refit may need."""
+        store, nothing = self._store, as_ids([])
+        guess_facts(store.tables, store.scratch, nothing, np.zeros((2, 0)))
+        estimate_sources(store.attributes, store.sources, nothing)
+
+    @property
+    def features(self) -> dict[str, Features]:
+        return self._table.by_source
+
+    def set_features(self, source: str, features: Features) -> None:
+        if features != self.features.get(source, {}):
+            self._table.set(source, features)
+            self._changed.add(source)
+            self._fitted_at.clear()
+
+    def learners(self) -> list[LearnerReport]:
+        return [training.report for training in self.trainings.values() if training.report]
+
+    def prime(self) -> None:
+        """Give priors to the sources that are new, or whose features are."""
+        catalog, count = self._catalog, len(self._catalog.source_names)
+        first, changed = self._primed, self._changed
+        if first == count and not changed:
+            return
+        self._primed, self._changed = count, set()
+        self._store.fit_confusions()
+        owners = self._store.sources["attribute"][first:count]
+        for name, training in self.trainings.items():
+            if training.priors.fits:
+                attribute = catalog.attributes[name]
+                renewed = as_ids([attribute.sources[source] for source in attribute.sources.keys() & changed])
+                ids = np.r_[first + np.flatnonzero(owners == attribute.id), renewed]
+                if len(ids):
+                    apply_priors(catalog, attribute, training.priors, self._table, ids)
+
+    def experience(self) -> Snapshot:
+        return sharing.collect(self._catalog, self.trainings)
+
+    def add(
+        self, experience: Snapshot, attributes: dict[int, Attribute], sources: Ids, from_peer: bool
+    ) -> None:
+        """`attributes` and `sources` are those of this fuser, by their place in `experience`."""
+        store = self._store
+        store.fit_confusions()
+        for place, attribute in attributes.items():
+            if not (stored := experience["trainings"][place]):
+                continue
+            sharing.add_confusions(self._catalog, attribute, experience, place, sources, from_peer)
+            training = self.trainings[attribute.name]
+            if from_peer:
+                training.peers += sharing.findings_in(stored)
+                training.peer_reports += experience["source_reports"][
+                    experience["source_attributes"] == place
+                ].sum()
+            else:
+                training.own += sharing.findings_in(stored)
+            if not training.report:
+                sharing.adopt(stored, training, store.attributes[attribute.id])
+                self._primed = 0
+            if holds_facts(attribute):
+                set_models(store, attribute, training)
+
+    def forget(self, of_peers: bool) -> None:
+        store = self._store
+        if of_peers:
+            store.confusions -= store.peer_confusions
+            store.peer_confusions[:] = 0
+        else:
+            store.confusions[:] = store.peer_confusions
+        for training in self.trainings.values():
+            if of_peers:
+                training.peers, training.peer_reports = Findings(), 0.0
+            else:
+                training.own = Findings()
+
+    def refit(self) -> None:
+        """The kernel has stopped, perhaps because an attribute has had `refit_at` reports."""
+        table = self._store.attributes[: len(self._catalog.attributes)]
+        for index in np.flatnonzero(table["reports"] >= table["refit_at"]).tolist():
+            attribute = self._catalog.attributes[self._catalog.attribute_names[index]]
+            refit(self._catalog, attribute, self._table, self.trainings[attribute.name])
+            reports = int(table["reports"][index])
+            gap = min(REFIT_GROWTH * reports, max(LONGEST_GAP, self._decided(attribute)))
+            table["refit_at"][index] = reports + max(int(gap), FIRST_REFIT)
+
+    def _decided(self, attribute: Attribute) -> int:
+        many = len(attribute.entities) > LONGEST_GAP
+        return (
+            int((self._store.entities["reports"][as_ids(attribute.entities.values())] > 0).sum())
+            if many
+            else 0
+        )
+
+    def revisit(self, budget: int | None) -> int:
+        """Refit where there is news, and decide again. Each pass over an attribute is one step of EM."""
+        self.prime()
+        attributes = [each for each in self._catalog.attributes.values() if each.entities]
+        if budget is None:
+            for attribute in attributes:
+                self._converge(attribute)
+            return 0
+        waiting, self._saved = 0, min(self._saved + budget, REFIT_COST)
+        # The attribute that has had fewest turns goes first, so that a busy one starves no other.
+        for attribute in sorted(attributes, key=lambda each: self._backlogs[each.name].turn):
+            backlog, cost = self._backlogs[attribute.name], min(100 + len(attribute.entities), REFIT_COST)
+            if not len(backlog.waiting) and self._has_news(attribute):
+                if self._saved < cost:
+                    waiting += len(attribute.entities)
+                    continue
+                self._saved -= cost
+                self._review(attribute)
+            if len(entities := backlog.take(budget)):
+                budget -= len(entities)
+                self._decide(attribute, entities)
+            waiting += len(backlog.waiting) or len(attribute.entities) * self._has_news(attribute)
+        return waiting
+
+    def _converge(self, attribute: Attribute) -> None:
+        backlog = self._backlogs[attribute.name]
+        for _ in range(MOST_PASSES if attribute.settings.static else 1):
+            self._review(attribute)
+            if not len(backlog.waiting):
+                break
+            self._decide(attribute, backlog.take(len(backlog.waiting)))
+        self._fitted_at[attribute.name] = self._progress(attribute)
+
+    def _progress(self, attribute: Attribute) -> tuple[int, float]:
+        truths, sources = attribute.sources.get(None), self._store.sources
+        known = 0.0 if truths is None else float(sources["reports"][truths] + sources["peer_reports"][truths])
+        own = self._store.attributes["reports"][attribute.id]
+        return int(own + self.trainings[attribute.name].peer_reports), known
+
+    def _has_news(self, attribute: Attribute) -> bool:
+        if attribute.name not in self._fitted_at:
+            return True
+        (reports, truths), (reports_then, truths_then) = (
+            self._progress(attribute),
+            self._fitted_at[attribute.name],
+        )
+        return truths != truths_then or reports - reports_then > min(FRESH_SHARE * reports, LONGEST_GAP)
+
+    def _review(self, attribute: Attribute) -> None:
+        refit(self._catalog, attribute, self._table, self.trainings[attribute.name])
+        self._fitted_at[attribute.name] = self._progress(attribute)
+        self._backlogs[attribute.name].review(self._store, attribute)
+
+    def _decide(self, attribute: Attribute, entities: Ids) -> None:
+        store = self._store
+        entities = entities[store.entities["is_alive"][entities]]
+        store.expect_changes(len(entities))
+        decide_again(store.tables, store.scratch, entities, True)
+        if attribute.settings.static:
+            self._fitted_at.pop(attribute.name, None)
