@@ -1,12 +1,15 @@
 """The deploy files, under the validators that need no container engine."""
 
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
+import jsonschema
 import kubernetes_validate
 import pytest
 import typer
@@ -37,7 +40,10 @@ def launches():
             yield service["command"], image | service.get("environment", {})
     [container] = load("kubernetes/deployment.yml")["spec"]["template"]["spec"]["containers"]
     yield container["args"], image | {each["name"]: each["value"] for each in container["env"]}
-    yield shlex.split(re.search(r"ExecStart=(.*)", (DEPLOY / "systemd/streamfuse.service").read_text())[1])[1:], {}
+    yield (
+        shlex.split(re.search(r"ExecStart=(.*)", (DEPLOY / "systemd/streamfuse.service").read_text())[1])[1:],
+        {},
+    )
 
 
 @pytest.mark.parametrize(("arguments", "variables"), list(launches()))
@@ -63,7 +69,10 @@ def test_the_example_configuration_passes_the_check(streamfuse):
 
 
 def test_compose_fits_its_schema_and_stays_on_loopback():
-    passes(sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec", "compose.yml")
+    schema = distribution("check-jsonschema").locate_file(
+        "check_jsonschema/builtin_schemas/vendor/compose-spec.json"
+    )
+    jsonschema.validate(load("compose.yml"), json.loads(schema.read_text()))
     for service in load("compose.yml")["services"].values():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
         assert all((DEPLOY / volume.split(":")[0]).exists() for volume in service.get("volumes", ()))
@@ -86,4 +95,6 @@ def test_promtool_passes_the_rules_and_a_test_of_each(program):
     alerts = {rule["alert"] for rule in load("prometheus/alerts.yml")["groups"][0]["rules"]}
     cases = [case for test in load("prometheus/alerts.test.yml")["tests"] for case in test["alert_rule_test"]]
     assert {case["alertname"] for case in cases} == alerts
-    assert set(re.findall(r"Streamfuse\w+", (DEPLOY.parent / "docs/troubleshooting.md").read_text())) == alerts
+    assert (
+        set(re.findall(r"Streamfuse\w+", (DEPLOY.parent / "docs/troubleshooting.md").read_text())) == alerts
+    )

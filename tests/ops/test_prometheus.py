@@ -64,7 +64,11 @@ def prometheus(program, daemon, tmp_path):
         with suppress(OSError):
             return query("count_over_time(streamfuse_ready[1m]) >= 2")
 
-    options = [f"--config.file={file}", f"--storage.tsdb.path={tmp_path}/data", f"--web.listen-address={address}"]
+    options = [
+        f"--config.file={file}",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    ]
     with subprocess.Popen([program("prometheus"), *options, "--log.level=error"]) as server:
         try:
             wait_until(scraped_twice, "two scrapes")
@@ -85,12 +89,18 @@ def test_the_dashboard_and_the_alerts_run_on_what_the_daemon_serves(program, dae
     assert sources == {ODD_SOURCE, *(f"source-{n}" for n in range(8))}
 
     text = daemon.get("/metrics")
-    linted = subprocess.run([program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True)
+    linted = subprocess.run(
+        [program("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
+    )
     assert (linted.returncode, linted.stdout + linted.stderr) == (0, "")
     assert "entity-" not in text
 
     families = text_string_to_metric_families(text)
-    served = {each.name + "_total" * (each.type == "counter") for each in families if "process_" not in each.name}
+    served = {
+        each.name + "_total" * (each.type == "counter") for each in families if "process_" not in each.name
+    }
     section = (ROOT / "docs/operations.md").read_text().split("## Metrics")[1].split("\n## ")[0]
-    documented = {name for row in re.findall(r"^\| (`.*?) \|", section, re.M) for name in re.findall(r"`(\w+)`", row)}
+    documented = {
+        name for row in re.findall(r"^\| (`.*?) \|", section, re.M) for name in re.findall(r"`(\w+)`", row)
+    }
     assert served == {f"streamfuse_{name}" for name in documented}

@@ -25,6 +25,7 @@ def demo(
     config: ConfigOption = None,
 ) -> None:
     """Send simulated feeds through the daemon, and watch it beside the truth and a median."""
+    typer.echo("Loading the engine…", err=True)
     from streamfuse.cli.demo.show import show
     from streamfuse.daemon.clients.embedded import embedded_broker
     from streamfuse.daemon.settings import DaemonSettings

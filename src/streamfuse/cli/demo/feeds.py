@@ -11,7 +11,7 @@ from streamfuse.analysis.simulate import SourceProfile, simulate
 ENTITIES = 40
 INTERVAL_SECONDS = 3.0
 """Between two changes of an entity, on average: slow enough to follow by eye."""
-ROUND_SECONDS = 1800.0
+ROUND_SECONDS = 900.0
 """Simulated at a time. Each round starts from new values."""
 SOURCES = [
     SourceProfile("quick", noise=0.15, lag=0.2, miss=0.2),

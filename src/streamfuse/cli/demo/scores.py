@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from streamfuse.cli.demo.feeds import SOURCES, Feeds
 
-TRACE_SAMPLES = 300
+TRACE_SAMPLES = 200
 GUESTS = 3
 
 

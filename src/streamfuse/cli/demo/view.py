@@ -55,6 +55,7 @@ def frame(
         _errors(scores, width),
         "",
         sources(scores),
+        "",
         Text(about, "dim"),
         *(Text(line, "cyan") for line in command),
         *extras,
@@ -88,7 +89,7 @@ def _charts(scores: Scores, width: int, height: int) -> RenderableType:
     )
     grid.add_row(
         *(
-            chart({TRUTH: unseen + truth, style: unseen + line}, low, high, half, height)
+            chart({TRUTH: truth + unseen, style: line + unseen}, low, high, half, height)
             for _, style, line in sides
         )
     )
@@ -97,7 +98,7 @@ def _charts(scores: Scores, width: int, height: int) -> RenderableType:
 
 def _errors(scores: Scores, width: int) -> Table:
     fused, median = scores.errors or (0.0, 0.0)
-    scale = (width - 50) / (max(fused, median) or 1)
+    scale = (width - 52) / (max(fused, median) or 1)
     ratio = f"  {fused / median:.0%} of the median's" if median else ""
     grid = Table.grid(padding=(0, 1))
     grid.add_row(
@@ -116,10 +117,13 @@ def _errors(scores: Scores, width: int) -> Table:
 
 
 def sources(scores: Scores) -> Table:
+    """What the daemon has learned, beside what the simulation was told."""
     figures = (
         Column(name, justify="right") for name in ("says", "noise (true)", "lag (true)", "missed (true)")
     )
-    grid = Table("source", *figures, "learned reliability", "", box=None, pad_edge=False, header_style="dim")
+    grid = Table("source", *figures, "reliability", "", box=None, pad_edge=False, header_style="dim")
+    for column in grid.columns:
+        column.no_wrap = True
     latest = scores.feeds.latest.get(scores.featured or "", {})
     for source in SOURCES:
         says = f"{latest[source.name]:.2f}" if source.name in latest else ""
@@ -132,7 +136,7 @@ def sources(scores: Scores) -> Table:
             Text.assemble(f"{rating.get('noise', math.nan):.2f}", (f" ({source.noise:.2f})", "dim")),
             Text.assemble(f"{rating['lag_seconds']:.1f} s", (f" ({source.lag:.1f})", "dim")),
             Text.assemble(f"{rating['miss_rate']:.0%}", (f" ({source.miss:.0%})", "dim")),
-            Text.assemble(f"{rating['reliability']:.2f} ", ("━" * round(14 * rating["reliability"]), "blue")),
+            Text.assemble(f"{rating['reliability']:.2f} ", ("━" * round(8 * rating["reliability"]), "blue")),
             terminal.cell("state", rating["state"]),
         )
     return grid

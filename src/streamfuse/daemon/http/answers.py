@@ -43,5 +43,5 @@ def explanations(fuser: "Fuser", entity: str, attribute: str | None = None) -> l
 
 def entities(fuser: "Fuser") -> Document:
     """How many there are, and the first few, for a visitor who knows no name yet."""
-    sample = (fuser.get(*key) for key in fuser.keys(SAMPLE_ENTITIES))
+    sample = (fuser.get(*key) for key in sorted(fuser.keys(SAMPLE_ENTITIES)))
     return {"statuses": fuser.statuses(), "sample": [fused._asdict() for fused in sample if fused]}

@@ -132,7 +132,7 @@ def moment(time: float | None) -> str:
 
 def clock(time: float | None) -> str:
     """A moment without its year."""
-    return "always" if (text := moment(time)) == "always" else text[5:-6]
+    return f"{datetime.fromtimestamp(time, UTC):%b %d %H:%M:%S.%f}"[:-5] if _is_timed(time) else "always"
 
 
 def _is_timed(time: float | None) -> TypeGuard[float]:
