@@ -66,6 +66,7 @@ def test_values_keep_their_type():
 def test_names_that_look_the_same_are_the_same():
     payloads = [record(entity=name) for name in ("Zürich", "Zu\u0308rich", " Zürich ")]
     assert set(Decoder().reports(payloads, NOW).reports.entity) == {"Zürich"}
+    assert Decoder().reports([record(value="Zu\u0308rich")], NOW).reports.value == ["Zürich"]
     assert Decoder().reports([*payloads, record(entity=12)], NOW).reports.entity == [*["Zürich"] * 3, "12"]
 
 

@@ -87,6 +87,7 @@ REFUSED = {
     "both orders": (dated("13/03/2026", "03/13/2026") + "a,b,1,03/04/2026", "line 4: .*time_format"),
     "comma": (CSV.replace(",7,", ',"1,234",').replace("1234.5", "1"), "line 3: '1,234' may be 1234 or 1.234"),
     "point": (CSV.replace(",", ";").replace("1234.5", "1.234"), "line 2: .*decimal_mark"),
+    "day numbers": (dated(46085.5, 46095), "line 2: '46085.5' may be a spreadsheet's day"),
     "other names": (CSV.replace("entity", "station"), "no entity in 'station,source,value,time'.*--map"),
     "twin columns": ("Value," + CSV.replace("\n", "\n1,").removesuffix("1,"), "two columns are named"),
     "open quote": (CSV.replace(",a,", ',"a,'), "line 2: a quote is never closed"),
@@ -111,6 +112,12 @@ def test_the_mapping_settles_what_is_ambiguous(save):
     mapping = {"entity": "station", "source": "$topic", "value": "temp", "time": "when", "decimal_mark": ","}
     found = read(path, **mapping, time_format="%d/%m/%Y %H:%M", time_zone="Europe/Zurich")
     assert found == [("SFO", "buoy", 1234, FIRST)]
+
+
+def test_day_numbers_are_read_as_the_user_says(save):
+    path = save(dated(46085.545138888889, "46095,545138888889"))
+    assert read(path, time_format="spreadsheet") == EXPECTED
+    assert [row[3] for row in read(save(dated(46085, 20260304)), time_format="epoch")] == [46085, 20260304]
 
 
 def test_a_wide_table_gives_an_attribute_for_each_filled_cell(save):

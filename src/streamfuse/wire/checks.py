@@ -121,6 +121,10 @@ def _binary_format(payload: bytes) -> str | None:
     return None
 
 
+def _composed(texts: list[str]) -> list[str]:
+    return texts if "".join(texts).isascii() else [normalize("NFC", text) for text in texts]
+
+
 def names(column: list[Any], field: str, limit: int, faults: Faults) -> list[str]:
     def at_once(cells: list[Any]) -> list[str] | None:
         if field == "attribute" and cells[:1] == [MISSING] and cells.count(MISSING) == len(cells):
@@ -128,7 +132,7 @@ def names(column: list[Any], field: str, limit: int, faults: Faults) -> list[str
         stripped = list(map(str.strip, cells))
         if not all(stripped) or max(map(len, stripped)) > limit:
             return None
-        return stripped if "".join(stripped).isascii() else [normalize("NFC", cell) for cell in stripped]
+        return _composed(stripped)
 
     return check_column(column, lambda cell: name(cell, field, limit), faults, "", at_once)
 
@@ -149,8 +153,9 @@ def name(cell: Any, field: str, limit: int) -> str:
 
 def values(column: list[Any], limit: int, faults: Faults) -> list[Value]:
     def at_once(cells: list[Any]) -> list[Value] | None:
-        numbers = set(map(type, cells)) <= {float, int, bool, type(None)}
-        return cells if numbers or max(map(str.__len__, cells)) <= limit else None
+        if set(map(type, cells)) <= {float, int, bool, type(None)}:
+            return cells
+        return list(_composed(cells)) if max(map(len, cells)) <= limit else None
 
     return check_column(column, lambda cell: value(cell, limit), faults, None, at_once)
 
@@ -162,4 +167,4 @@ def value(cell: Any, limit: int) -> Value:
         raise BadRecordError("value", f"value must be a number, a label or null, not {quoted(cell)}")
     if isinstance(cell, str) and len(cell) > limit:
         raise BadRecordError("value", f"value is over {limit:,} characters (limits.value_length)")
-    return cell
+    return normalize("NFC", cell) if isinstance(cell, str) else cell

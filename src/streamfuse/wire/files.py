@@ -1,5 +1,6 @@
 """Reports, known truths and source features from files and pipes. A bad line is named and left out."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from streamfuse.wire.lines import is_pipe, name_of
 from streamfuse.wire.mapping import FIELDS, STANDARD, Envelope
 from streamfuse.wire.table_fields import TableFields, feature_documents, needed_columns
 from streamfuse.wire.tables import Table
+
+log = logging.getLogger(__name__)
 
 EXTENSIONS = (".gz", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt")
 HOPELESS = 1_000
@@ -54,6 +57,8 @@ class FileReader:
             first, last = unnamed[0], unnamed[-1]
             cause = f"line {first.row}: {first.detail}"
             raise UserError(f"{name_of(path)} {cause}; and no line up to {last.row:,} is usable")
+        if not parts:
+            log.warning("%s is empty", name_of(path))
         whole = Decoded.joined(parts)
         seconds = np.asarray(whole.reports.time)
         return whole if (seconds[1:] >= seconds[:-1]).all() else whole.take(seconds.argsort(kind="stable"))

@@ -50,7 +50,7 @@ class Mapping:
     each: Selector | None = None
     """A list in the record. Each of its items, `$item`, is mapped in turn."""
     time_format: str | None = None
-    """For strptime, where times are neither ISO 8601 nor epoch numbers."""
+    """A strptime pattern, "epoch", or "spreadsheet" for days since 1899."""
     time_zone: str = "UTC"
     """Of times that state none."""
     decimal_mark: Literal[".", ","] | None = None
@@ -65,7 +65,7 @@ class Mapping:
                 raise ValueError(f"{selector} starts with none of {', '.join(ROOTS)}")
             if isinstance(selector, str) and selector.startswith("$item") and self.each in (None, selector):
                 raise ValueError(f"{selector} needs `each` to name a list")
-        if self.time_format is not None and not _reads_dates(self.time_format):
+        if self.time_format not in (None, "epoch", "spreadsheet") and not _reads_dates(str(self.time_format)):
             raise ValueError(f"time_format {self.time_format!r} is no pattern such as %d/%m/%Y %H:%M")
         try:
             ZoneInfo(self.time_zone)

@@ -96,6 +96,8 @@ class Numbers(Convention):
         raise AmbiguousError(cell, f"may be {readings['.']} or {readings[',']}: {choice}")
 
 
+_FIRST_DAY, _LAST_DAY = 32_874, 54_789
+"""1990 and 2050, as spreadsheets count days."""
 _DATE_AND_CLOCK = re.compile(r"(.*?)(?:(?:T|,? +)([0-9]{1,2}:[0-9]{2}.*))?", re.DOTALL)
 _NUMERIC_DATES = [f"{{}}{mark}{{}}{mark}{year}" for mark in "/-" for year in ("%Y", "%y")]
 _PLAIN_DATES = [
@@ -123,6 +125,9 @@ class Dates(Convention):
             numbers = list(map(orjson.loads, cells))
             # Eight digits may be a date, which the decoder can tell only from text.
             if set(map(type, numbers)) <= {int, float} and set(map(len, cells)) != {8}:
+                if self._foresight and _FIRST_DAY <= min(numbers) <= max(numbers) < _LAST_DAY:
+                    choice = "pass --map time_format=spreadsheet or --map time_format=epoch"
+                    raise AmbiguousError(cells[0], f"may be a spreadsheet's day or epoch seconds: {choice}")
                 return numbers
         with suppress(ValueError):
             if all(map(datetime.fromisoformat, cells)):

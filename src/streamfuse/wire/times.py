@@ -22,6 +22,7 @@ LATEST = 253_402_300_799.0
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _PER_SECOND = np.array([1.0, 1e3, 1e6, 1e9])
 _EPOCH = datetime(1970, 1, 1)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _EPOCH_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 
@@ -64,15 +65,23 @@ def _time(cell: Any, spelling: str | None, zone: ZoneInfo) -> float:
         raise BadRecordError("time", "time is missing")
     if type(cell) in (str, int, float):
         text = str(cell).strip()
-        if spelling:
-            with suppress(ValueError):
-                return _timestamp(datetime.strptime(text, spelling), zone)
-        if _EPOCH_NUMBER.fullmatch(text) and not (type(cell) is str and _COMPACT_DATE.fullmatch(text)):
+        if spelling and spelling != "epoch":
+            with suppress(ValueError, OverflowError):
+                return _timestamp(_as_spelled(text, spelling), zone)
+        is_date = type(cell) is str and spelling != "epoch" and _COMPACT_DATE.fullmatch(text)
+        if _EPOCH_NUMBER.fullmatch(text) and not is_date:
             return float(_in_seconds(float(text)))
         with suppress(ValueError):
             return _timestamp(datetime.fromisoformat(text.upper().removesuffix(" UTC")), zone)
     expected = f"does not fit {spelling}" if spelling else "is neither ISO 8601 nor an epoch number"
     raise BadRecordError("time", f"time {quoted(cell)} {expected} (see time_format)")
+
+
+def _as_spelled(text: str, spelling: str) -> datetime:
+    if spelling != "spreadsheet":
+        return datetime.strptime(text, spelling)
+    days = float(text.replace(",", "."))
+    return _SPREADSHEET_EPOCH + timedelta(milliseconds=round(days * 86_400_000))
 
 
 def _timestamp(moment: datetime, zone: ZoneInfo) -> float:
