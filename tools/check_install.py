@@ -6,6 +6,7 @@ import sys
 import tempfile
 import venv
 from pathlib import Path
+from urllib.parse import quote
 
 from tools.daemon_process import ROOT
 from tools.local_kafka import LocalKafka, free_port
@@ -69,7 +70,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, LocalKafka(Path(scratch, "kafka")) as kafka:
         folder, traffic = Path(scratch), Traffic(kafka.address)
         pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-        wheel, git = str(next(folder.glob("*.whl"))), f"streamfuse[fast] @ git+{ROOT.as_uri()}"
+        wheel, git = (
+            str(next(folder.glob("*.whl"))),
+            f"streamfuse[fast] @ git+file://localhost{quote(str(ROOT))}",
+        )
         installation = Installation(folder)
         for name, requirement in {"wheel": wheel, "git": git}.items():
             installation.install(requirement)
