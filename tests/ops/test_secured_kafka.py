@@ -174,8 +174,8 @@ def test_a_broker_must_prove_who_it_is(topics_seen, keys):
 
 def test_a_wrong_password_ends_in_one_clear_line(streamfuse, scram):
     ended = streamfuse("run", **scram, http__port=0, log__level="warning", security__sasl__password=WRONG)
-    [line] = ended.stderr.splitlines()
-    assert ended.returncode == 1
+    line, *others = ended.stderr.splitlines()
+    assert (ended.returncode, others) == (1, [])
     assert line.startswith("error: cannot log in") and "invalid credentials" in line
     assert WRONG not in line
 

@@ -52,6 +52,11 @@ class Routes(MetricsHandler):
             self._route(address.path, query)
         except RefusedError as refusal:
             self._send(f"{refusal}\n", "text/plain", refusal.status)
+        except OSError:
+            raise  # the client is gone
+        except Exception:
+            self._send("that failed: the log says why\n", "text/plain", HTTPStatus.INTERNAL_SERVER_ERROR)
+            raise
 
     def _route(self, path: str, query: dict[str, str]) -> None:
         match path:

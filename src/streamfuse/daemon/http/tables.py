@@ -1,11 +1,11 @@
 """Answers as rows of text, for the page and the terminal alike."""
 
-import math
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeGuard
 
 from streamfuse.daemon.http.answers import Document
 from streamfuse.logs import printable
+from streamfuse.wire.times import EARLIEST, LATEST
 
 NOTHING = "–"
 HEAVIEST_WEIGHTS = 12
@@ -22,6 +22,7 @@ FIGURES = {
     "after",
 }
 """Columns to align right."""
+MOMENTS = {"update at", "at"}
 REASONS = {
     "no_labels": "there are no known truths",
     "labels_outnumber_features": "known truths outnumber the features",
@@ -72,7 +73,7 @@ def window(explanation: Document) -> Table:
             "belief": share(update["belief"]) if update else "",
         }
         cells = [_report(report, update) for report in reports]
-        for cell in cells or [{"source": NOTHING, "reported": "", "at": "", "after": ""}]:
+        for cell in cells or [{"source": "(none in the window)", "reported": "", "at": "", "after": ""}]:
             rows.append(head | cell)
             head = dict.fromkeys(head, "")
     return Table("Inferred updates, newest first, and the reports behind each (UTC)", rows)
@@ -125,19 +126,19 @@ def duration(seconds: float) -> str:
 
 
 def moment(time: float | None) -> str:
-    if not _is_timed(time):
+    if not is_timed(time):
         return "always"
     return datetime.fromtimestamp(time, UTC).isoformat(" ", "milliseconds").replace("+00:00", " UTC")
 
 
 def clock(time: float | None) -> str:
     """A moment without its year."""
-    return f"{datetime.fromtimestamp(time, UTC):%b %d %H:%M:%S.%f}"[:-5] if _is_timed(time) else "always"
+    return f"{datetime.fromtimestamp(time, UTC):%b %d %H:%M:%S.%f}"[:-5] if is_timed(time) else "always"
 
 
-def _is_timed(time: float | None) -> TypeGuard[float]:
-    """A fixed fact's time is minus infinity, which JSON turns into null."""
-    return time is not None and math.isfinite(time)
+def is_timed(time: float | None) -> TypeGuard[float]:
+    """A fixed fact lies before the calendar, or at minus infinity, which JSON turns into null."""
+    return time is not None and EARLIEST <= time <= LATEST
 
 
 def _rating(rating: Document) -> dict[str, str]:
@@ -182,7 +183,7 @@ def _report(report: Document, update: Document | None) -> dict[str, str]:
         "source": source(report),
         "reported": spelled(report["value"]),
         "at": clock(report["time"]),
-        "after": duration(report["time"] - start) if _is_timed(report["time"]) and _is_timed(start) else "",
+        "after": duration(report["time"] - start) if is_timed(report["time"]) and is_timed(start) else "",
     }
 
 

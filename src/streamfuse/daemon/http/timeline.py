@@ -69,7 +69,7 @@ Axis = tuple[Callable[[Any], float], list[tuple[float, str]]]
 
 
 def _time_axis(times: list[float]) -> Axis:
-    known = [time for time in times if math.isfinite(time)] or [0.0]
+    known = [time for time in times if tables.is_timed(time)] or [0.0]
     start, span = min(known), max(known) - min(known) or 1.0
 
     def x(time: float) -> float:
