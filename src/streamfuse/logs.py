@@ -13,7 +13,7 @@ BURST = 20
 """Lines that one logging call may write in a period. A flood of bad records must not fill a disk."""
 PERIOD_SECONDS = 60.0
 
-_secrets: dict[str, None] = {}
+_secrets: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,13 @@ def set_up(settings: LogSettings | None = None, handler: logging.Handler | None 
 def conceal(secret: str) -> str:
     """Mask this text in every later log line, and return it."""
     if secret:
-        _secrets[secret] = None
+        _secrets.add(secret)
     return secret
+
+
+def forget(secret: str) -> None:
+    """For a token that was replaced, so that they do not pile up."""
+    _secrets.discard(secret)
 
 
 def masked(text: str) -> str:

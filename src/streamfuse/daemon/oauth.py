@@ -12,7 +12,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from streamfuse.daemon.clients.interface import KafkaFaultError
 from streamfuse.daemon.security import SaslSettings
 from streamfuse.errors import UserError
-from streamfuse.logs import conceal
+from streamfuse.logs import conceal, forget
 
 DEFAULT_LIFETIME_SECONDS = 60.0
 """How long to use a token whose lifetime nobody stated."""
@@ -27,7 +27,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def token(self) -> str:
         """May block on the token endpoint. Raises UserError, or KafkaFaultError while it is away."""
-        now = time.time()
+        now, before = time.time(), self._token
         if self._settings.token_url is None:
             self._token, self._expires_at = (
                 self._settings.secret("token") or "",
@@ -36,6 +36,8 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         elif now >= self._renew_at:
             self._token, lifetime = self._fetch()
             self._renew_at, self._expires_at = now + lifetime / 2, now + lifetime
+        if self._token != before:
+            forget(before)
         return self._token
 
     def extensions(self) -> dict[str, str]:

@@ -57,8 +57,9 @@ def _translated() -> Iterator[None]:
     except DENIED as error:
         raise UserError(f"Kafka refused: {error}") from None
     except (errors.KafkaError, OSError) as error:
-        if isinstance(error, LOGIN_FAILED) or "[SSL" in str(error):
-            raise UserError(f"cannot log in to Kafka: {error}") from None
+        # A broker that restarts during a TLS handshake gives an EOF, which passes.
+        if isinstance(error, LOGIN_FAILED) or ("[SSL" in str(error) and "EOF" not in str(error)):
+            raise UserError(f"cannot log in to Kafka: {str(error).rpartition('Error: ')[2]}") from None
         raise KafkaFaultError(str(error)) from None
 
 
@@ -101,13 +102,28 @@ class Client:
         return self.connect(KafkaConsumer, "consumer", tunable, common | fixed)
 
 
+class _Greeter(KafkaConnectionManager):  # type: ignore[misc]
+    """Hears a broker's last words. The client drops bytes that it reads along with the hang-up."""
+
+    async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(*arguments, **options)
+        receive = transport._sock_recv
+
+        def receive_before_failing() -> tuple[bytes, Exception | None]:
+            received, error = receive()
+            return received, None if received else error
+
+        transport._sock_recv = receive_before_failing
+        return transport
+
+
 def _greet(**config: Any) -> None:
     """Raises why no broker lets us in. The client's own bootstrap hides a wrong password in a timeout."""
 
     async def connect(node: object) -> None:
         await manager.get_connection(node, config["bootstrap_timeout_ms"], refresh_metadata_on_err=False)
 
-    with closing(NetworkSelector()) as net, closing(KafkaConnectionManager(net, **config)) as manager:
+    with closing(NetworkSelector()) as net, closing(_Greeter(net, **config)) as manager:
         *others, last = manager.cluster.bootstrap_brokers()
         for broker in others:
             with suppress(KafkaFaultError), _translated():
