@@ -62,6 +62,9 @@ tests:
   - name: input
     interval: 1m
     input_series:
+      - {series: 'streamfuse_ready{job="busy"}', values: 1x40}
+      - {series: 'streamfuse_ready{job="idle"}', values: 1x40}
+      - {series: 'streamfuse_ready{job="never-fed"}', values: 1x40}
       - {series: 'streamfuse_records_consumed_total{job="busy"}', values: 0+1000x40}
       - {series: 'streamfuse_records_consumed_total{job="idle"}', values: 500x40}
       - {series: 'streamfuse_records_rejected_total{job="busy", reason="value"}', values: 0+50x40}
@@ -76,6 +79,8 @@ tests:
         eval_time: 35m
         exp_alerts:
           - exp_labels: {severity: warning, job: idle}
+            exp_annotations: {summary: "Reports have stopped coming."}
+          - exp_labels: {severity: warning, job: never-fed}
             exp_annotations: {summary: "Reports have stopped coming."}
 
   - name: answers

@@ -43,7 +43,9 @@ groups:
         annotations: {summary: "Over 1% of records are rejected for {{ $labels.reason }}."}
 
       - alert: StreamfuseNoInput
-        expr: sum by (job) (rate(streamfuse_records_consumed_total[15m])) == 0
+        expr: |
+          sum by (job) (streamfuse_ready) > 0
+          unless sum by (job) (rate(streamfuse_records_consumed_total[15m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Reports have stopped coming."}

@@ -40,7 +40,7 @@ def daemon(start_daemon, traffic, name):
         traffic.send(f"{name}.reports", payloads(feeds.reports))
     traffic.send(f"{name}.reports", [b"not JSON", {"entity": "entity-0", "source": ODD_SOURCE, "value": 1.5}])
     wait_until(lambda: daemon.metric("source_reports", source=ODD_SOURCE), "the last report")
-    wait_until(lambda: daemon.metric("records_rejected_total"), "the rejection")
+    wait_until(lambda: daemon.metric("records_rejected_total", reason="json"), "the rejection")
     wait_until(lambda: "\nstreamfuse_feature_weight{" in daemon.get("/metrics"), "feature weights")
     return daemon
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from streamfuse.wire.checks import REASONS
+
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
 
 
@@ -29,6 +31,9 @@ class Metrics:
         self.shards = self._gauge("shards", "Shards of entities that this instance holds.")
         self._lag = self._gauge("consumer_lag_records", "Records not yet read.", "topic", "partition")
         self._lagging: set[tuple[str, int]] = set()
+        # rate() misses the first rise of a series that did not start at 0.
+        for reason in REASONS:
+            self.rejected.labels(reason)
         for outcome in ("committed", "aborted"):
             self.commits.labels(outcome)
 

@@ -39,13 +39,13 @@ def frame(
     scores: Scores, addresses: Addresses, seconds: float, notices: Sequence[str], size: ConsoleDimensions
 ) -> Group:
     width = min(size.width, WIDEST)
-    extras = [_line(guest, "bold") for guest in guests(scores)] + [
-        _line(notice, "yellow") for notice in notices
-    ]
+    extras = [_line(guest, "bold") for guest in guests(scores)]
+    extras += [_line(notice, "yellow") for notice in notices]
     height = max(2, min(size.height - LINES_BESIDE_CHARTS - len(extras), TALLEST_CHART))
     title = Text.assemble(
         ("streamfuse", "bold"),
-        f"  {len(SOURCES)} unreliable sources, {ENTITIES} values, {scores.feeds.sent:,} reports in {seconds:.0f} s",
+        f"  {len(SOURCES)} unreliable sources, {ENTITIES} values, ",
+        f"{scores.feeds.sent:,} reports in {seconds:.0f} s",
         ("  Ctrl-C ends", "dim"),
     )
     about, *command = addresses.invitation()
@@ -144,7 +144,7 @@ def sources(scores: Scores) -> Table:
 
 def guests(scores: Scores) -> list[str]:
     return [
-        f"Yours: {tables.name({'attribute': ''} | fused)} is {tables.estimate(fused['value'])} ({fused['status']})"
+        f"Yours: {tables.name(fused)} is {tables.estimate(fused['value'])} ({fused['status']})"
         for fused in scores.guests.values()
     ]
 

@@ -1,4 +1,4 @@
-"""librdkafka's built-in broker. It speaks Kafka's protocol, keeps little and guarantees nothing: for demos."""
+"""librdkafka's built-in broker. It speaks Kafka's protocol but guarantees nothing, so it is for demos."""
 
 import logging
 from collections.abc import Iterator

@@ -28,6 +28,7 @@ REASONS = {
     "labels_outnumber_features": "known truths outnumber the features",
     "bits": "it has more bits of information to learn from",
     "cross_validation": "it does better on held-out known truths",
+    "setting": "the settings say so",
 }
 
 
@@ -95,7 +96,7 @@ def verdict(fused: Document) -> dict[str, str]:
 
 
 def name(fused: Document) -> str:
-    return printable(fused["entity"]) + (f" / {printable(fused['attribute'])}" if fused["attribute"] else "")
+    return printable(" / ".join(filter(None, (fused["entity"], fused.get("attribute")))))
 
 
 def spelled(value: Any) -> str:
