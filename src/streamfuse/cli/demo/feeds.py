@@ -38,6 +38,7 @@ class Feeds:
         self.sent = 0
         self._rounds = (_round(start + n * ROUND_SECONDS, seed + n) for n in count())
         self._coming = next(self._rounds)
+        self.entities = {event.entity for event in self._coming}
 
     def due(self, now: float) -> Iterator[Event]:
         """The reports up to `now` that have not been given yet."""

@@ -32,13 +32,12 @@ class Scores:
 
     def take_fused(self, fused: dict[str, Any]) -> None:
         entity, attribute = key = fused["entity"], fused.get("attribute", "")
-        if entity in self.feeds.latest and not attribute:
-            if isinstance(fused["value"], int | float):
-                self._fused[entity] = fused["value"]
-                self.featured = self.featured or entity
-        else:
+        if attribute or entity not in self.feeds.entities:
             self.guests.pop(key, None)
             self.guests = dict([*self.guests.items(), (key, fused)][-GUESTS:])
+        elif entity in self.feeds.latest and isinstance(fused["value"], int | float):
+            self._fused[entity] = fused["value"]
+            self.featured = self.featured or entity
 
     def take_rating(self, rating: dict[str, Any]) -> None:
         if "attribute" not in rating and any(rating["source"] == source.name for source in SOURCES):
