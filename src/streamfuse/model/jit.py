@@ -6,10 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,6 +72,29 @@ def _widen(kind: Any) -> Any:
     return types.float64 if isinstance(kind, types.Float) else kind
 
 
+class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """numba optimises and assembles each function with all its callees, so deep ones are built many times.
+
+    This keeps a kernel's code as it is, for the entry that links it to build once.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def finalize(self) -> None:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _UnbuiltLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """Halves the compile time: one version for all widths of number, and no wrapper for Python."""
 
@@ -86,7 +112,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """A kernel that other kernels call. It may not allocate, which spares it all reference counting."""
     lean = {"nopython": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, _Kernel(function, targetoptions=OPTIONS | lean))
+    return cast(Function, _Kernel(function, targetoptions=OPTIONS | lean, pipeline_class=_KernelCompiler))
 
 
 def inlined(function: Function) -> Function:

@@ -48,6 +48,10 @@ def blank_attribute() -> Table:
     attribute["refit_at"] = FIRST_REFIT
     facts = attribute["facts"]
     facts["ways"], facts["sharpness"], facts["models"]["strength"] = 4, 1, 4
+    from streamfuse.tune import TUNE
+
+    for k, v in TUNE.items():
+        attribute["tune"][k] = v
     return attribute
 
 
@@ -86,6 +90,7 @@ def estimate_source(source: Record, attribute: Record) -> None:
     source.exact = min(max(_weigh(source, "exact", consensus, 0.6, 0.5), 1e-4), 1 - LEAST_ERROR_RATE)
     source.exact_gain = math.log(source.exact / (1 - source.exact) / COINCIDENCE)
     source.noise = max(_weigh(source, "noise", consensus, prior.noise, prior.strength / 6), LEAST_NOISE)
+    source.noise = min(source.noise, attribute.tune[0] * blend(source.own.habits.change, source.peers.habits.change, 1.0, 1.0))
     bias, square = (
         _weigh(source, "bias", consensus, 0.0, 5.0),
         _weigh(source, "bias_square", consensus, 0.05, 5.0),
@@ -99,9 +104,11 @@ def estimate_source(source: Record, attribute: Record) -> None:
 
     own, peers = source.own.habits, source.peers.habits
     source.jitter = max(blend(own.jitter, peers.jitter, prior.lag, 0.3), 0.0)
+    lag = blend(own.lag, peers.lag, prior.lag, 0.3)
+    source.jitter = max(source.jitter, attribute.tune[25] * lag)
     source.delay = max(blend(own.lag, peers.lag, prior.lag, 0.3) - source.jitter, 0.0)
-    source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), 0.01), 0.99)
-    source.again = min(max(blend(own.again, peers.again, 0.05, 5.0), 0.005), 0.9)
+    source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), attribute.tune[1]), 0.99)
+    source.again = min(max(blend(own.again, peers.again, 0.05, 5.0), 0.005), attribute.tune[2])
     source.in_round = blend(own.in_round, peers.in_round, 0.6, 0.5)
     source.stale = min(max(blend(own.stale, peers.stale, 0.2, 3.0), 0.02), 1.0)
     source.repeats = blend(own.repeats, peers.repeats, 0.0, 1.0)
@@ -112,8 +119,8 @@ def estimate_source(source: Record, attribute: Record) -> None:
 @kernel
 def estimate_attribute(attribute: Record) -> None:
     own, peers = attribute.own.dynamics, attribute.peers.dynamics
-    attribute.rate = min(max(blend(own.rate, peers.rate, 1.0, 3.0), 0.02), 20.0)
-    attribute.step = max(blend(own.step, peers.step, 1.0, 1.0), 0.05)
+    attribute.rate = min(max(blend(own.rate, peers.rate, 1.0, 3.0), attribute.tune[3]), 20.0)
+    attribute.step = min(max(blend(own.step, peers.step, 1.0, 1.0), attribute.tune[4]), 1.25)
     attribute.wide = min(max(blend(own.wide, peers.wide, 0.05, 10.0), 0.01), 0.5)
     attribute.drift = blend(own.drift, peers.drift, 0.0, 10.0)
     attribute.unseen = blend(own.unseen, peers.unseen, 0.1, 1.0)

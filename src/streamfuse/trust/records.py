@@ -26,6 +26,8 @@ BY_CONSENSUS, BY_TRUTH = range(2)
 USUAL_ACCURACY = 0.75
 FIRST_REFIT = 64
 """In reports of one attribute."""
+PROBED_LAGS = (0.0, 0.4, 0.99, 1.5, 2.0, 3.0, 4.0, 5.5, 7.5, 10.0, 13.0, 17.0)
+"""In paces."""
 
 MEAN = np.dtype([("weight", "f4"), ("total", "f4")])
 """A forgetting mean. Means add up, which is how instances merge what they have learned."""
@@ -45,6 +47,7 @@ ERRORS = _means(
     "unit",  # the scale of the entities that it reports on
 )
 HABITS = _means(
+    "change",  # the size of its own changes, which bounds its noise
     "lag",
     "jitter",
     "miss",
@@ -78,6 +81,9 @@ SOURCE = np.dtype(
         ("reports", "f8"),
         ("peer_reports", "f8"),
         ("heard", "f8"),
+        ("probes", "i8"),
+        ("probe_unit", "f4"),
+        ("probe_errors", "f4", (len(PROBED_LAGS),)),
         ("prior", SOURCE_PRIOR),
         ("expected_right", "f4", (2,)),  # of fixed facts, by learner: its accuracy as its features have it
         ("suspects", SUSPECT, (SUSPECTS,)),
@@ -129,6 +135,7 @@ ATTRIBUTE = np.dtype(
     [
         ("is_numeric", "?"),
         ("is_static", "?"),
+        ("tune", "f8", (40,)),
         ("min_sources", "i4"),
         *((name, "f8") for name in ("deadband", "stale_after", "expire_after", "max_rate")),
         ("step_sizes", "f8", (LISTED_STEPS,)),

@@ -43,13 +43,17 @@ def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) 
     source = window.sources[window.voices[voice].source]
     start = _state_before(window, voice, begin)
     first, end = max(start, 0), 2 * entity.updates.count + 1
+    earliest = window.reports[voice, begin].time - source.delay - 2 * source.jitter
+    while first > 0 and window.updates[(first - 1) // 2].time > earliest and window.attribute.tune[26]:
+        first = max(first - 2, 0)
     if source.is_truth:
+        first = max(start, 0)
         first = max(first, 2 * update_at(window, window.reports[voice, begin].time) + 1)
     for row in range(rows):
         score_report(window, lattice, row, voice, begin + row, first)
     if source.is_truth:
         end = min(end, max(first, 2 * update_at(window, window.reports[voice, begin].time) + 1) + 2)
-    sweep(lattice, rows, first, end, start)
+    sweep(lattice, rows, first, end, start, window.attribute.tune[26])
     trace(lattice, rows, first, end, lattice.advance[:0])
     window.ledger.alignments += 1
 
@@ -64,10 +68,14 @@ def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) 
             if source.is_shadow or entity.updates.count == entity.updates.room:
                 continue
             insert_update(window, index, report.time, report.value)
+            window.updates[index].author = voice
             if row == rows - 1:
                 window.updates[index].lone_belief = _chance_from(scratch, rows, state, end)
             created += 1
         map_report(window, voice, begin + row, index)
+    for slot in range(begin - 1, -1, -1):
+        if lattice.path[0] < start and window.reports[voice, slot].update > window.reports[voice, begin].update > UNMAPPED:
+            unmap(window, scratch, voice, slot)
     for row in range(rows):
         index = window.reports[voice, begin + row].update
         if index >= 0 and not decide(window, scratch.ballot, index):
@@ -108,14 +116,14 @@ def align(window: Window, scratch: Scratch, voice: int, changed: int) -> None:
 
 @kernel
 def _may_move(window: Window, index: int) -> bool:
-    return bool(index >= 0 and window.updates[index].backers < FIRM_BACKERS)
+    return bool(index >= 0 and window.updates[index].backers < window.attribute.tune[14])
 
 
 @kernel
 def question_lone_update(window: Window, scratch: Scratch, asker: int) -> None:
     """Realign the one source behind the newest update, now that another has reported without it."""
     newest = window.entity.updates.count - 1
-    if newest < 1 or window.updates[newest].backers > 1 or window.updates[newest].precision <= 0:
+    if not window.attribute.tune[15] or newest < 1 or window.updates[newest].backers > 1 or window.updates[newest].precision <= 0:
         return
     for voice in range(window.entity.voices.count):
         slot = window.voices[voice].held - 1

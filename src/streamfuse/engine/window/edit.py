@@ -79,6 +79,7 @@ def insert_update(window: Window, index: int, time: float, value: float) -> None
     update.kept_value = update.kept_weight = update.blur = update.variance = update.precision = 0
     update.confidence = update.rival_confidence = update.backers = 0
     update.belief = update.lone_belief = 1
+    update.author = -1
     update.is_jump = update.is_known = update.is_reviewed = False
 
 

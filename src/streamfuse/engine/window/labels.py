@@ -50,7 +50,7 @@ def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float) ->
                 if_right, if_wrong = report_chances(window.attribute, window.labels, last, label)
         likelihood = vote.right * if_right + (1 - vote.right) * if_wrong
         if vote.stale > 0:
-            likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * HOLD)
+            likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * window.attribute.tune[13])
         if vote.share < 1:
             total += vote.share * math.log(likelihood)
         elif product < 1e-200:

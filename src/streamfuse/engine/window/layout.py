@@ -83,6 +83,7 @@ UPDATE = np.dtype(
         ("variance", "f4"),  # of the value
         ("confidence", "f4"),  # that a label is right, or that a number is exactly right
         ("rival_confidence", "f4"),
+        ("author", "i2"),  # the voice that proposed it
         ("backers", "u1"),
         ("is_jump", "?"),  # its step is out of all proportion, but most sources made it
         ("is_known", "?"),  # a known truth maps to it
@@ -104,6 +105,7 @@ ENTITY = np.dtype(
         ("attribute", "i4"),
         ("scale", "f4"),  # the typical change in a source's reports
         ("pace", "f4"),  # the typical time between such changes
+        ("rate", "f4"),  # of true updates, a second
         ("step", "f4"),  # the spread of true steps, in scales
         ("drift", "f4"),  # their mean
         ("drift_total", "f4"),

@@ -103,6 +103,16 @@ def judge(window: Window, voice_index: int, slot: int, truth: float) -> None:
 
 
 @kernel
+def _has_said(window: Window, voice: int, report: Record) -> bool:
+    """Whether a voice had this value at the time or, as numbers rarely recur by chance, just before."""
+    for slot in range(window.voices[voice].held - 1, -1, -1):
+        other = window.reports[voice, slot]
+        if other.time <= report.time and (other.value == report.value or not window.attribute.is_numeric):
+            return bool(other.value == report.value)
+    return False
+
+
+@kernel
 def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot: int, wrong: float) -> None:
     """Copiers that outvote the rest never look wrong, so a contested report counts a little too."""
     report, copier = window.reports[voice, slot], window.voices[voice].source
@@ -115,13 +125,14 @@ def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot:
         elif vote.source != NOBODY and (vote.time, vote.source) < (report.time, copier):
             if (vote.time, vote.source) < (origin_time, origin):
                 origin, origin_time = vote.source, vote.time
-    doubt = wrong + CONTEST * min(max(against / (total + 1e-9) - 0.25, 0.0) * 5, 1.0)
+    doubt = wrong + window.attribute.tune[5] * min(max(against / (total + 1e-9) - 0.25, 0.0) * 5, 1.0)
     if doubt < 0.02 or (origin == NOBODY and source.suspects[0].source == NOBODY):
         return
     for position in range(count):
         vote = ballot.votes[position]
         if vote.source != NOBODY:
-            witness(source, vote.source, vote.value == report.value, doubt)
+            same = vote.value == report.value or _has_said(window, vote.voice, report)
+            witness(source, vote.source, same, doubt)
     if origin != NOBODY:
         suspect_of(source, origin, doubt)
     name_origin(window.sources, copier)
@@ -131,9 +142,9 @@ def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot:
 def _learn_lag(window: Window, source: Record, lag: float, blur: float, memory: float) -> None:
     habits, jitter = source.own.habits, jitter_of(window, source)
     mean, bound = source.delay + source.jitter, 4 * (jitter + blur)
-    surprise = min(max(lag - GAUGE_PULL * window.entity.least_delay - mean, -bound), bound)
+    surprise = min(max(lag - window.attribute.tune[6] * window.entity.least_delay - mean, -bound), bound)
     observe(habits.lag, mean + surprise, max(jitter**2 / (jitter**2 + blur**2), 0.05), memory)
-    observe_spread(habits.jitter, jitter, surprise, blur * blur, 1.0, memory)
+    observe_spread(habits.jitter, jitter, surprise * window.attribute.tune[24], blur * blur * window.attribute.tune[27], 1.0, memory)
 
 
 @kernel
@@ -150,6 +161,8 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
     habits, memory = source.own.habits, memory_after(source.lessons)
     again = slot > 0 and window.reports[voice_index, slot - 1].update == report.update
     observe(habits.again, again, 1.0, memory)
+    if voice.changes:
+        observe(habits.change, min(voice.change / window.entity.scale, 100.0), 1.0, memory)
     if again or not is_firm(update):
         return
     first, time, blur = date_update(window, ballot, count)
@@ -159,14 +172,17 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
         observe(habits.in_round, report.time == first, 1.0, memory)
         _learn_lag(window, source, report.time - time, blur, memory)
     if voice.passed >= window.updates[0].time:
-        missed = 0
+        # Lone updates may be false, so those that two other sources back count for far more.
+        lone = window.attribute.tune[23]
+        missed = 0.0
         for index in range(report.update - 1, -1, -1):
             skipped = window.updates[index]
             if skipped.first_seen <= voice.passed:
                 break
-            missed += is_firm(skipped) and (index == 0 or skipped.value != window.updates[index - 1].value)
-        if missed or first < math.inf:
-            trials = missed + (first < math.inf)
+            if is_firm(skipped) and (index == 0 or skipped.value != window.updates[index - 1].value):
+                missed += 1.0 if skipped.backers > 1 else lone
+        trials = missed + (1.0 if update.backers > 2 else lone if first < math.inf else 0.0)
+        if trials:
             observe(habits.miss, missed / trials, min(trials, memory / 2), memory)
     voice.passed = update.first_seen
 

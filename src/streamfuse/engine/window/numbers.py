@@ -51,8 +51,8 @@ def _fit(window: Window, ballot: Ballot, count: int) -> tuple[int, float, float]
     for position in range(count):
         vote = votes[position]
         ballot.keys[position] = vote.level
-        risk = vote.variance + vote.stale * step_variance + JUNK_RISK * (1 - vote.right)
-        ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk**POWER
+        risk = vote.variance + vote.stale * step_variance + window.attribute.tune[9] * (1 - vote.right)
+        ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk ** window.attribute.tune[10]
     lower, upper = middle_pair(ballot.keys, ballot.weights, ballot.order, count)
     middle = lower if abs(votes[lower].level) <= abs(votes[upper].level) else upper
     level, doubt, precision = votes[middle].level, votes[middle].variance, 0.0
@@ -111,7 +111,7 @@ def _is_plausible(window: Window, ballot: Ballot, count: int, index: int, before
 
 @kernel
 def _exact_value(
-    ballot: Ballot, count: int, origin: float, scale: float, level: float
+    window: Window, ballot: Ballot, count: int, origin: float, scale: float, level: float
 ) -> tuple[float, float]:
     """The reported value that is likeliest to be exactly right, and that chance."""
     most_gain = -math.inf
@@ -133,12 +133,12 @@ def _exact_value(
             value = ballot.votes[ballot.order[start]].value
             distance = (value - origin) / scale - level
             score += min(first_gain, 0.0) + math.log(COINCIDENCE)
-            score -= 4 * math.log1p(distance * distance / (7 * (variance + SNAP)))
+            score -= 4 * math.log1p(distance * distance / (7 * (variance + window.attribute.tune[11])))
             rest_score = max(rest_score, min(score, best_score))
             if score > best_score:
                 best, best_score = value, score
         start = end
-    if best_score < SNAP_AT:
+    if best_score < window.attribute.tune[12]:
         return best, 0.0
     return best, max(0.5, 1 / (1 + math.exp(rest_score - best_score)))
 
@@ -159,7 +159,7 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         if before < 0 or _is_plausible(window, ballot, count, index, before, level):
             if not entity.is_tracked and not window.attribute.is_static:
                 level = votes[middle].level
-            value, exactness = _exact_value(ballot, count, origin, entity.scale, level)
+            value, exactness = _exact_value(window, ballot, count, origin, entity.scale, level)
             return Reading(value if exactness else origin + level * entity.scale, precision, exactness)
         doubted = origin + level * entity.scale
         for position in range(count):

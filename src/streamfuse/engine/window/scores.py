@@ -38,12 +38,13 @@ def _silence(window: Window, family: int, times: Silences) -> tuple[Silences, fl
         third *= miss + (1 - miss) * (times[2] > reached) * lag_survival(now - times[2], jitter)
         fourth *= miss + (1 - miss) * (times[3] > reached) * lag_survival(now - times[3], jitter)
         never *= miss
-    return (first, second, third, fourth), max(never, LEAST_SILENCE)
+    least = window.attribute.tune[16]
+    return (first + least, second + least, third + least, fourth + least), never + least
 
 
 @kernel
 def _unreported_mass(silences: Silences, quantile: float) -> float:
-    mass = LEAST_SILENCE * quantile
+    mass = 0.0
     for stratum in range(4):
         mass += silences[stratum] * max(0.0, min(quantile, STRATA[stratum + 1]) - STRATA[stratum])
     return mass
@@ -65,15 +66,16 @@ def _score_times(window: Window, lattice: Lattice, row: int, source: Record, tim
             latest - lag_quantile(1 - (STRATA[3] + STRATA[4]) / 2, spread),
         ),
     )
-    rate, later_mass, later_time = window.attribute.rate / entity.pace, 0.0, time
+    rate, later_mass, later_time = entity.rate, 0.0, time
+    unreported = 1.0
     for index in range(count - 1, max(first // 2 - 2, -1), -1):
         update = updates[index]
         wait = time - update.time - source.delay
         blur = 0.7 * update.blur
         density = lag_density(wait, jitter + blur * blur / (blur + 2 * jitter), blur + softness + grain / 4)
-        density += STRAY_LAGS * lag_density(time - update.time, 2 * entity.pace + source.delay, grain)
+        density += window.attribute.tune[17] * lag_density(time - update.time, 2 * entity.pace + source.delay, grain)
         mass = _unreported_mass(silences, 1 - lag_survival(latest - update.time, spread))
-        stray = STRAY_LAGS * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
+        stray = window.attribute.tune[18] * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
         if time == update.first_seen:
@@ -83,7 +85,10 @@ def _score_times(window: Window, lattice: Lattice, row: int, source: Record, tim
         miss = 1 - update.belief * (1 - source.miss)
         lattice.arrive[row, 2 * index + 2] = (1 - source.miss) * rate * max(gap, 1e-12)
         lattice.arrive[row, 2 * index + 1] = (1 - miss) * density
-        lattice.skip[2 * index + 1], lattice.trail[2 * index + 1] = miss, miss + (1 - miss) * waiting
+        # Reports keep their order, so one that is still on its way holds back all later ones.
+        lattice.skip[2 * index + 1] = miss
+        lattice.trail[2 * index + 1] = miss + (1 - miss) * waiting / unreported
+        unreported = miss * unreported + (1 - miss) * waiting
         later_mass, later_time = mass, min(time, update.first_seen)
     if first == 0:
         beyond = lag_survival(latest - later_time, spread) + STRAY_LAGS * 0.1
@@ -171,7 +176,9 @@ def score_report(window: Window, lattice: Lattice, row: int, voice: int, slot: i
         _score_number(window, lattice, row, voice, slot, first)
     else:
         _score_label(window, lattice, row, voice, slot, first)
-    again_rate = source.again / (window.voices[voice].interval or entity.pace)
+    # A source that changes more often than the truth does must be telling of the same updates again.
+    changes = 1 / (window.voices[voice].interval or entity.pace)
+    again_rate = max(changes - window.attribute.tune[22] * entity.rate, window.attribute.tune[2] * changes)
     for state in range(first, 2 * entity.updates.count + 1):
         fit = lattice.again[row, state]
         lattice.arrive[row, state] *= fit

@@ -2,15 +2,18 @@
 
 import math
 
-from streamfuse.engine.window.edit import is_counted
+from streamfuse.engine.window.edit import TIME_GRAIN, is_counted
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.engine.window.learn import estimate_bias
+from streamfuse.engine.window.probe import YOUNG
+from streamfuse.model.densities import lag_survival
 from streamfuse.model.jit import kernel
 from streamfuse.model.order import median
 from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.means import MEMORY, observe
 
 HIDDEN = 1.0
+YOUNG_REACH = 20
 SMALLEST_SCALE = 1e-30
 ALIKE_SCALES = 0.3
 """A new entity borrows its attribute's scale only if the variance of log scales is below this."""
@@ -80,31 +83,65 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
 
 
 @kernel
-def _measure_lags(window: Window, ballot: Ballot) -> None:
+def _measure_rate(window: Window, ballot: Ballot) -> None:
     entity, count = window.entity, 0
-    entity.reach, entity.least_delay = 0.0, math.inf
+    for voice_index in range(entity.voices.count):
+        voice = window.voices[voice_index]
+        if voice.changes and is_counted(window, voice) and window.sources[voice.source].independence > 0.5:
+            ballot.keys[count] = voice.interval * (1 - window.sources[voice.source].miss)
+            count += 1
+    interval = median(ballot.keys, ballot.order, count) if count else entity.pace
+    entity.rate = window.attribute.tune[3] / max(interval, entity.pace / 5)
+
+
+@kernel
+def _expected_silence(window: Window, shift: float, unit: float) -> float:
+    """How long an update goes unreported, if it is not overtaken by the next."""
+    entity, waited, start, width = window.entity, 0.0, 0.0, unit / 4
+    while start * entity.rate < 2:
+        silence = math.exp(-(start + width / 2) * entity.rate)
+        for voice_index in range(entity.voices.count):
+            voice = window.voices[voice_index]
+            source = window.sources[voice.source]
+            if voice.held and source.independence > 0.5 and not (source.is_shadow or source.is_truth):
+                waiting = lag_survival(start + width / 2 - source.delay + shift, source.jitter + 1e-9)
+                silence *= source.miss + (1 - source.miss) * waiting
+        waited += silence * width
+        start, width = start + width, 2 * width
+        if silence < 0.01:
+            break
+    return waited
+
+
+@kernel
+def _measure_lags(window: Window, ballot: Ballot) -> None:
+    entity, count, quickest = window.entity, 0, math.inf
+    entity.reach = entity.least_delay = 0.0
     for voice_index in range(entity.voices.count):
         voice = window.voices[voice_index]
         source = window.sources[voice.source]
         if source.prior.lag == 0:
-            source.prior.lag = 0.5 * entity.pace
+            source.prior.lag = window.attribute.tune[7] * entity.pace
             estimate_source(source, window.attribute)
         if source.is_truth:
-            entity.least_delay = 0.0
+            quickest, entity.least_delay = 0.0, 0.0
         elif is_counted(window, voice):
             ballot.keys[count] = source.delay + source.jitter
-            entity.reach = max(entity.reach, source.delay + 3 * source.jitter)
-            entity.least_delay = min(entity.least_delay, source.delay)
+            young = YOUNG_REACH * entity.pace if 0 < source.probes < YOUNG else 0.0
+            entity.reach = max(entity.reach, 1.3 * source.delay + 3 * source.jitter + window.attribute.tune[28] * entity.pace, young)
+            if ballot.keys[count] < quickest:
+                quickest, entity.least_delay = ballot.keys[count], source.delay
             count += 1
     if count == 0:
-        entity.least_delay = 0.0
         return
     entity.horizon = 2 * median(ballot.keys, ballot.order, count)
     # The quickest source's own delay cannot be seen. The gap to the second quickest is a fair guess at it.
-    quickest = ballot.keys[ballot.order[0]]
-    hidden = max(0.0, ballot.keys[ballot.order[min(1, count - 1)]] - 2 * quickest) * HIDDEN
-    wait = window.attribute.unseen + min(hidden / entity.pace, 0.2)
-    entity.unseen = 1 - math.exp(-wait * window.attribute.rate)
+    first, second = ballot.keys[ballot.order[0]], ballot.keys[ballot.order[min(1, count - 1)]]
+    hidden = max(0.0, second - first - 2 * (first - entity.least_delay)) * window.attribute.tune[8]
+    hidden = min(hidden, 0.2 / entity.rate) if quickest > 0 else 0.0
+    unit = max(first - entity.least_delay + hidden, TIME_GRAIN * entity.pace)
+    waited = _expected_silence(window, entity.least_delay - hidden, unit)
+    entity.unseen = min(max(waited * entity.rate, 0.005), 0.9)
 
 
 @kernel
@@ -114,6 +151,7 @@ def survey(window: Window, ballot: Ballot) -> None:
         _measure_changes(window, ballot)
     entity.step, entity.drift = attribute.step, 0.0
     if entity.is_tracked:
+        _measure_rate(window, ballot)
         _measure_lags(window, ballot)
         if attribute.is_numeric:
             drift = (entity.drift_total / entity.scale + 5 * attribute.drift) / (entity.drift_weight + 5)

@@ -23,6 +23,7 @@ from streamfuse.engine.window.layout import (
     Window,
 )
 from streamfuse.engine.window.learn import estimate_bias, judge, learn_long_lag, settle
+from streamfuse.engine.window.probe import probe_lag
 from streamfuse.engine.window.review import agrees, review
 from streamfuse.engine.window.survey import survey
 from streamfuse.engine.window.voices import hold_report, note_beat, note_change
@@ -101,7 +102,7 @@ def _take_at_rest(window: Window, scratch: Scratch, voice_index: int, slot: int,
         return
     if is_truth:
         _judge_votes(window, scratch, 0, report.value)
-    elif window.updates[0].is_known or entity.voices.count > 2:
+    elif window.updates[0].is_known or (entity.voices.count > 2 and window.attribute.is_static):
         settle(window, scratch.ballot, voice_index, slot)
 
 
@@ -205,6 +206,8 @@ def _track(window: Window, scratch: Scratch, voice_index: int, slot: int, learni
             for other in range(entity.voices.count):
                 window.voices[other].unanswered += window.voices[other].unanswered < 255
     if learning:
+        if not source.is_truth:
+            probe_lag(window, voice_index, report.time, report.value)
         if report.update == EXPIRED and entity.updates.count:
             learn_long_lag(window, source, report.time)
         elif slot > 0 and report.update > 0:
