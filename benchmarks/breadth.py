@@ -149,12 +149,11 @@ PYTHON = {"columns": by_columns, "report": by_report}
 SHARES = {"fuse": 1, "columns": 1, "report": 10, "evaluate": 4, "history": 20}
 
 
-def sized(shape: Shape, factor: float) -> Shape:
-    """More of each entity's reports or, where each has one update, more entities."""
-    reports = round(shape.reports * factor)
-    if shape.entities * shape.sources > shape.reports:
-        return shape._replace(reports=reports, entities=round(shape.entities * factor))
-    return shape._replace(reports=reports)
+def sized(shape: Shape, share: int, factor: int) -> Shape:
+    """A share has fewer entities. A multiple has longer histories or, where they are short, more entities."""
+    grows = factor if shape.entities * shape.sources > shape.reports else 1
+    entities = max(1, shape.entities // share) * grows
+    return shape._replace(reports=shape.reports // share * factor, entities=entities)
 
 
 def main() -> None:
@@ -172,7 +171,7 @@ def main() -> None:
         help_seconds = bench.best(wall_seconds, *STREAMFUSE, "--help", at_least=5)
         start_seconds = bench.best(wall_seconds, *bench.command("fuse", TINY), at_least=3)
         for interface, name, factor in product(options.interfaces, options.shapes, options.factors):
-            shape = sized(SHAPES[name], factor / SHARES[interface])
+            shape = sized(SHAPES[name], SHARES[interface], factor)
             if interface in PYTHON and shape.suffix != USUAL.suffix:
                 continue
             cost, ratio = bench.cost(interface, shape), ""

@@ -42,6 +42,9 @@ def load_settings(config: Path | None, mapping: list[str] | None = None, **flags
     from streamfuse.daemon.settings import DaemonSettings
 
     settings = DaemonSettings.load(config, **flags)
+    for pair in mapping or ():
+        if "=" not in pair:
+            raise UserError(f"--map takes KEY=VALUE, as in entity=station, not {pair}")
     return settings.remapped(dict(pair.partition("=")[::2] for pair in mapping)) if mapping else settings
 
 
@@ -77,4 +80,4 @@ def refuse_overwriting(output: Path | None, others: Iterable[Path | None]) -> No
     for other in filter(None, others):
         path = Path("/dev/stdin") if str(other) == "-" else other
         if path.samefile(output) if path.exists() and output.exists() else path.resolve() == output.resolve():
-            raise UserError(f"writing to {output} would overwrite {other}: choose another name")
+            raise UserError(f"writing to {output} would overwrite {path}: choose another name")

@@ -14,7 +14,8 @@ TICK_REPORTS = 2_048
 """Reports between ticks. A tick costs as much as some tens of reports."""
 TICK_SHARE = 16
 """A short input ticks each time it has grown by a sixteenth. A tick also scans every entity, so it waits
-for a sixteenth as many reports. A timeout that the user set is checked sixteen times as it runs."""
+for a sixteenth as many reports. A timeout that the user set is checked sixteen times as it runs, which may
+make ticks up to sixteen times as frequent."""
 
 
 class Replay:
@@ -39,9 +40,9 @@ class Replay:
             timeout for each in attributes for timeout in (each.stale_after, each.expire_after) if timeout
         ]
         self._tick_seconds = min(timeouts, default=math.inf) / TICK_SHARE
-        self._newest = self._ticked_at = ALWAYS
+        self._newest, self._ticked_at = ALWAYS, 0.0
         self._rows = 0
-        self._tick_row = 1
+        self._earliest_tick = self._latest_tick = 1
 
     def run(self, batches: Iterable[Decoded | None]) -> Iterator[FusedValues]:
         """A batch of None says that the input has paused: the last timestamp is then not held open."""
@@ -73,9 +74,11 @@ class Replay:
         clocks = before[starts]
         taken = 0
         while True:
-            due = starts.searchsorted(self._tick_row - self._rows)
-            if self._ticked_at > ALWAYS:
-                due = min(due, clocks.searchsorted(self._ticked_at + self._tick_seconds, side="right"))
+            earliest, latest = starts.searchsorted(
+                [self._earliest_tick - self._rows, self._latest_tick - self._rows]
+            )
+            timed_out = clocks.searchsorted(self._ticked_at + self._tick_seconds, side="right")
+            due = min(max(earliest, timed_out), latest)
             end = int(starts[due]) if due < len(starts) else len(batch.reports)
             part = batch.take(slice(taken, end))
             if end > taken and (refusals := self._fuser.ingest(part.reports)):
@@ -83,12 +86,17 @@ class Replay:
             if due == len(starts):
                 break
             yield from self._tick(float(clocks[due]))
-            rows, entities = self._rows + end, self._fuser.counters()["entities"]
-            self._tick_row = rows + max(1, min(rows // TICK_SHARE, TICK_REPORTS), entities // TICK_SHARE)
+            self._plan_tick(self._rows + end)
             taken = end
         self._rows += len(batch.reports)
         self._newest = float(before[-1])
         yield self._fuser.drain(final=False)
+
+    def _plan_tick(self, rows: int) -> None:
+        least = max(1, self._fuser.counters()["entities"] // TICK_SHARE)
+        usual = min(rows // TICK_SHARE, TICK_REPORTS)
+        self._earliest_tick = rows + max(least, usual // TICK_SHARE)
+        self._latest_tick = rows + max(least, usual)
 
     def _tick(self, now: float) -> Iterator[FusedValues]:
         yield self._fuser.drain()
