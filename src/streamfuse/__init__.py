@@ -4,13 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamfuse.analysis.evaluate import evaluate
+    from streamfuse.analysis.history.api import history
+    from streamfuse.analysis.simulate import simulate
     from streamfuse.engine.fuser import Fuser
     from streamfuse.engine.records import FusedValue, Rating, Reports
     from streamfuse.engine.settings import AttributeSettings, FusionSettings, Limits
 
-__all__ = ["AttributeSettings", "FusedValue", "Fuser", "FusionSettings", "Limits", "Rating", "Reports"]
+__all__ = [
+    "AttributeSettings",
+    "FusedValue",
+    "Fuser",
+    "FusionSettings",
+    "Limits",
+    "Rating",
+    "Reports",
+    "evaluate",
+    "history",
+    "simulate",
+]
 
 _HOMES = {
+    "evaluate": "analysis.evaluate",
+    "history": "analysis.history.api",
+    "simulate": "analysis.simulate",
     "AttributeSettings": "engine.settings",
     "FusedValue": "engine.records",
     "Fuser": "engine.fuser",

@@ -5,13 +5,16 @@ import math
 import numpy as np
 
 from streamfuse.analysis.columns import Codebook, Floats, Integers, Track
+from streamfuse.analysis.scoring import loss
 from streamfuse.engine.records import Reports
 from streamfuse.model.jit import entry, kernel
+
+LAG_SAMPLE = 50_000  # reports; more would not change which lag fits best
 
 
 def last_update(reports: Reports) -> Reports:
     """B1: the newest report, whoever sent it. Takes one attribute."""
-    book = Codebook.like(reports)
+    book = Codebook(reports)
     return book.rows(newest(book.track(reports)))
 
 
@@ -20,7 +23,7 @@ def median(reports: Reports, timeout: float = math.inf) -> Reports:
 
     A report more than `timeout` seconds older than the entity's newest does not count.
     """
-    book = Codebook.like(reports)
+    book = Codebook(reports)
     return book.rows(consensus(book.track(reports), book.numeric, timeout))
 
 
@@ -28,11 +31,50 @@ def newest(reports: Track) -> Track:
     return _last_of_each_instant(reports.take(~np.isnan(reports.value)))
 
 
-def consensus(reports: Track, numeric: bool, timeout: float = math.inf) -> Track:
-    values = _consensus(
-        reports.bounds(), reports.source, reports.time, reports.value, numeric, float(timeout)
-    )
+def consensus(reports: Track, numeric: bool, timeout: float = math.inf, lags: Floats | None = None) -> Track:
+    """With `lags`, by source, this is B3 as it could run live: a report is as old as what it tells of."""
+    dated = reports.time if lags is None else reports.time - lags[reports.source]
+    values = _consensus(reports.bounds(), reports.source, dated, reports.value, numeric, float(timeout))
     return _last_of_each_instant(reports._replace(value=values))
+
+
+def aligned(reports: Track, lags: Floats) -> Track:
+    """Each report moved back by its source's lag. Their consensus is B3 in hindsight."""
+    return reports._replace(time=reports.time - lags[reports.source]).sorted()
+
+
+def fixed_lags(reports: Track, reference: Track, numeric: bool) -> Floats:
+    """For each source, the lag at which its reports best agree with the reference, shortest first."""
+    candidates = np.append(0, spacing(reports) * np.geomspace(1 / 64, 16, 31))
+    sources = reports.source.max() + 1
+    sample = reports.take(slice(None, None, 1 + len(reports.time) // max(LAG_SAMPLE, 50 * sources)))
+    start = reference.time[np.searchsorted(reference.entity, sample.entity).clip(max=len(reference.time) - 1)]
+    costs = []
+    for lag in candidates:
+        losses = loss(
+            sample.value, reference.at(sample.entity, np.maximum(sample.time - lag, start)), numeric
+        )
+        # The root keeps a few wild reports from choosing the lag.
+        costs.append(np.bincount(sample.source, np.sqrt(np.nan_to_num(losses)), sources))
+    return np.array(candidates[np.argmin(costs, axis=0)])
+
+
+def timeouts(reports: Track) -> Floats:
+    """The timeouts worth trying, from one instant to several of a source's reports."""
+    return np.append(0, spacing(reports) * np.geomspace(1 / 16, 4, 7))
+
+
+def spacing(reports: Track) -> float:
+    """The median seconds between a source's reports on an entity, or between any if each has only one."""
+    order = np.lexsort((reports.source, reports.entity))
+    for time, *keys in (
+        (reports.time[order], reports.entity[order], reports.source[order]),
+        (reports.time, reports.entity),
+    ):
+        gaps = np.diff(time)[~np.diff(keys).any(axis=0)]
+        if gaps.any():
+            return float(np.median(gaps[gaps > 0]))
+    return 1.0
 
 
 def _last_of_each_instant(track: Track) -> Track:
@@ -46,15 +88,16 @@ def _consensus(
     answers = np.empty(len(value))
     live = np.empty(len(value), np.int64)  # the rows that count, by value and then by age
     for entity in range(len(bounds) - 1):
-        count = 0
+        count, latest = 0, -np.inf
         for row in range(bounds[entity], bounds[entity + 1]):
+            latest = max(latest, time[row])
             kept = 0
             for other in live[:count]:
-                if source[other] != source[row] and time[row] - time[other] <= timeout:
+                if source[other] != source[row] and latest - time[other] <= timeout:
                     live[kept] = other
                     kept += 1
             count = kept
-            if not np.isnan(value[row]):
+            if not np.isnan(value[row]) and latest - time[row] <= timeout:
                 while kept and value[live[kept - 1]] > value[row]:
                     live[kept] = live[kept - 1]
                     kept -= 1

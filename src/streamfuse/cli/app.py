@@ -11,14 +11,20 @@ from streamfuse import logs
 from streamfuse.cli.ask import explain, sources
 from streamfuse.cli.check import check_config
 from streamfuse.cli.demo import demo
+from streamfuse.cli.evaluate import evaluate
 from streamfuse.cli.fuse import fuse
+from streamfuse.cli.history import history
 from streamfuse.cli.run import run
+from streamfuse.cli.simulate import simulate
 from streamfuse.errors import UserError
 
 COMMANDS: list[Callable[..., None]] = [
     run,
     fuse,
     demo,
+    history,
+    evaluate,
+    simulate,
     sources,
     explain,
     check_config,

@@ -1,0 +1,159 @@
+"""One attribute's reports with the current mappings and parameters, and the first guess at both."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamfuse.analysis import baselines
+from streamfuse.analysis.columns import Flags, Floats, Integers, Track, group_medians, run_starts
+from streamfuse.analysis.history.records import ENTITY, REPORT, STREAM, UPDATE, Model, PairTable, Records
+from streamfuse.analysis.history.sweeps import crude_slots
+from streamfuse.engine.settings import AttributeSettings
+
+NO_TABLE = PairTable(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
+
+
+@dataclass
+class Problem:
+    told: Track
+    """The reports as they came, in the order of `reports`. Entities and sources are numbered from 0."""
+    reports: Records
+    model: Model
+    updates: Records
+    """Z, entity after entity."""
+    stream_entity: Integers
+    stream_source: Integers
+    start: Floats
+    """By entity: the time of its first report, from which the kernels count."""
+    span: Floats
+    spacing: float
+    """Typical seconds between a source's reports."""
+    bias: Floats
+    """By stream."""
+    miss: Floats
+
+    @property
+    def lengths(self) -> Integers:
+        return np.array(self.model.entities["updates"])
+
+    @property
+    def update_entity(self) -> Integers:
+        return np.repeat(np.arange(len(self.start)), self.lengths)
+
+    @property
+    def mapping(self) -> Integers:
+        """For each report that is no stray, its row of `updates`."""
+        lengths = self.lengths
+        return np.array((np.cumsum(lengths) - lengths)[self.told.entity] + self.reports["slot"] - 1)
+
+    @property
+    def voting(self) -> Flags:
+        """The reports that count toward their update: a stream's first, or in the paper's model all."""
+        voting = ~self.reports["stray"]
+        if not self.model.paper:
+            rows = self.reports[["stream", "slot"]][voting]
+            voting[voting] = run_starts(rows["stream"], rows["slot"])
+        return np.array(voting)
+
+    @cached_property
+    def alone(self) -> Flags:
+        """The streams that nothing can be checked against, and so are taken at their word."""
+        return np.array(np.bincount(self.stream_entity)[self.stream_entity] == 1)
+
+    def by_stream(self, figures: Floats | Flags) -> Floats:
+        return np.bincount(self.reports["stream"], figures, len(self.bias)).astype(np.float64)
+
+    def pooled(self, sums: Floats, counts: Floats, prior: float, strength: float = 10.0) -> Floats:
+        """Each stream's mean, drawn toward its source's, which is drawn toward that of all sources."""
+        overall = (sums.sum() + prior) / (counts.sum() + 1)
+        source = self.stream_source
+        mean = (np.bincount(source, sums) + 3 * overall) / (np.bincount(source, counts) + 3)
+        return np.array((sums + strength * mean[source]) / (counts + strength))
+
+
+def pose(track: Track, discrete: bool, paper: bool, length: float, settings: AttributeSettings) -> Problem:
+    """`track` has values in all rows, and no source twice at one instant."""
+    start = track.time[track.bounds()[:-1]]
+    spacing = baselines.spacing(track)
+    lags = baselines.fixed_lags(track, baselines.consensus(track, not discrete), not discrete)
+    lags[np.bincount(track.source) < 10] = 0
+
+    told = track.take(np.lexsort((track.source, track.entity)))
+    opens = run_starts(told.entity, told.source)
+    reports = np.zeros(len(opens), REPORT)
+    reports["stream"] = np.cumsum(opens) - 1
+    reports["time"], reports["value"] = told.time - start[told.entity], told.value
+    reports["unchanged"] = ~opens & (np.diff(told.value, prepend=0) == 0)
+
+    streams, entities = np.zeros(opens.sum(), STREAM), np.zeros(len(start), ENTITY)
+    order = np.lexsort((told.time - lags[told.source], told.entity))
+    dated = (told.time - lags[told.source])[order]
+    reports["slot"][order] = crude_slots(told.entity[order], reports["stream"][order], dated, len(streams))
+    np.maximum.at(entities["updates"], told.entity, reports["slot"])
+    span = track.time[track.bounds()[1:] - 1] - start
+    entities["rate"] = entities["updates"] / (span + spacing)
+
+    streams["lag"] = lags[told.source[opens]] + 0.25 * spacing
+    streams["wild"], streams["vote"], streams["odds"], streams["stride"] = (
+        0.1 if discrete else 0.02,
+        1,
+        2,
+        1.3,
+    )
+    rate = entities["rate"][told.entity[opens]]
+    streams["stray_rate"], streams["revise_rate"] = 0.01 * rate, 0.01 * rate
+    streams["repeat_rate"] = (0.001 + reports["unchanged"].mean()) * rate
+
+    steps = np.array(list(settings.steps.items()), np.float64).reshape(-1, 2)
+    sizes, weights = steps[:, 0].copy(), steps[:, 1] / steps[:, 1].sum()
+    rate_limit = float(settings.max_rate or 0)
+    model = Model(
+        streams, entities, NO_TABLE, NO_TABLE, sizes, weights, rate_limit, float(length), discrete, paper
+    )
+    bias, miss = np.zeros(len(streams)), np.full(len(streams), 1 / 3)
+    updates = np.zeros(0, UPDATE)
+    problem = Problem(
+        told,
+        reports,
+        model,
+        updates,
+        told.entity[opens],
+        told.source[opens],
+        start,
+        span,
+        spacing,
+        bias,
+        miss,
+    )
+    if not discrete:
+        _guess_scales(problem, opens)
+    return problem
+
+
+def _guess_scales(problem: Problem, opens: Flags) -> None:
+    """From medians, which a minority of wild values does not move."""
+    told, reports, entities = problem.told, problem.reports, problem.model.entities
+    entity, count = told.entity, len(entities)
+
+    def typical(sizes: Floats, rows: Flags, default: float | Floats) -> Floats:
+        return 1.5 * group_medians(entity[rows], sizes[rows], count, np.divide(default, 1.5))
+
+    middle = group_medians(entity, told.value, count, 0.0)
+    distance = np.abs(told.value - middle[entity])
+    spread = typical(distance, distance > 0, np.abs(middle) + (middle == 0))
+    change = np.abs(np.diff(told.value, prepend=0))
+    entities["step"] = typical(change, ~opens & (change > 0), spread)
+    spread = np.maximum(spread, entities["step"])
+
+    order = np.lexsort((told.value, entity))
+    gaps = np.diff(told.value[order], prepend=0)
+    apart = (np.diff(entity, prepend=-1) == 0) & (gaps > 1e-9 * spread[entity])
+    entities["quantum"] = entities["step"]
+    np.minimum.at(entities["quantum"], entity[apart], gaps[apart])
+
+    width = 2 * spread[entity]
+    reports["background"] = (
+        entities["quantum"][entity] / (np.pi * width * (1 + (distance / width) ** 2)) + 1e-100
+    )
+    problem.model.streams["variance"] = (entities["step"][problem.stream_entity] / 4) ** 2
