@@ -45,7 +45,8 @@ class Committer:
 
     @property
     def busy(self) -> bool:
-        return not self._running.done()
+        """Whether a commit is under way, and not yet slow."""
+        return not self._running.done() and time.monotonic() < self._started + SLOW_SECONDS
 
     def finish(self, when_slow: Callable[[], None]) -> None:
         """Waits for the commit under way. If this raises, its outcome is unknown."""

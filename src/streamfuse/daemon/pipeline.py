@@ -11,7 +11,7 @@ from streamfuse.daemon.flow.intake import Intake, Rejection
 from streamfuse.daemon.flow.rows import NO_ROWS
 from streamfuse.daemon.metrics import Metrics
 from streamfuse.daemon.settings import DaemonSettings
-from streamfuse.daemon.state.store import MOST_PUBLISHED, Store
+from streamfuse.daemon.state.store import Store
 from streamfuse.daemon.state.trust import Trust
 from streamfuse.daemon.timers import Clock, Every, Ratings
 from streamfuse.daemon.topics import Topics
@@ -20,6 +20,7 @@ from streamfuse.engine.fuser import Fuser
 from streamfuse.wire.state import Assembler
 
 POLL_RECORDS = 4_000
+MOST_UNCOMMITTED = 25_000
 REVISITS = 500
 """Entities decided again in one commit after trust has shifted."""
 TICK_SECONDS = 0.5
@@ -51,7 +52,7 @@ class Pipeline:
 
     @property
     def full(self) -> bool:
-        return max(self._store.uncommitted, len(self._transaction.writes)) >= MOST_PUBLISHED // 2
+        return max(self._store.uncommitted, len(self._transaction.writes)) >= MOST_UNCOMMITTED
 
     def follow_trust(self, read: Assembler, end: int) -> None:
         """Takes the trust topic as read up to `end`, and reads on from there."""

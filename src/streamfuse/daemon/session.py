@@ -22,7 +22,7 @@ from streamfuse.wire.state import Assembler, StateError
 
 log = logging.getLogger(__name__)
 
-IDLE_SECONDS = 0.05
+LEAST_WAIT_SECONDS, IDLE_SECONDS = 0.003, 0.05
 LEAVE_SECONDS = 3.0
 
 
@@ -66,9 +66,9 @@ class Session:
                     self._stop.wait(IDLE_SECONDS)
                 else:
                     self._discovery.run(self._pipeline.find_inputs)
-                    wait = 0 if busy else min(max(next_commit - time.monotonic(), 0), IDLE_SECONDS)
-                    busy = self._pipeline.step(wait)
-                    if time.monotonic() >= next_commit or self._pipeline.full:
+                    wait = min(max(next_commit - time.monotonic(), LEAST_WAIT_SECONDS), IDLE_SECONDS)
+                    busy = self._pipeline.step(0 if busy else wait)
+                    if (time.monotonic() >= next_commit and not self._committer.busy) or self._pipeline.full:
                         self._commit()
                         next_commit = time.monotonic() + self._settings.commit_interval
             self._monitor.waiting_for = "stopping"

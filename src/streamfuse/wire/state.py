@@ -1,6 +1,7 @@
 """Stored documents to and from Kafka records: MessagePack, compressed, checksummed and cut into chunks."""
 
 import io
+import math
 import struct
 import zlib
 from dataclasses import dataclass, field
@@ -96,12 +97,20 @@ def _checksum(name: str, body: bytes) -> int:
 
 
 def _pack_array(array: Any) -> Any:
+    """An empty .npy file for the type, then each row's first byte, each row's second...: that compresses."""
     if isinstance(array, np.generic):
         return array.item()
     file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
+    np.save(file, array[:0], allow_pickle=False)
+    if array.size:
+        file.write(np.ascontiguousarray(array).view(np.uint8).reshape(len(array), -1).T.tobytes())
     return msgpack.ExtType(_ARRAY, file.getvalue())
 
 
 def _unpack_array(_: int, data: bytes) -> Any:
-    return np.load(io.BytesIO(data), allow_pickle=False)
+    empty = np.load(file := io.BytesIO(data), allow_pickle=False)
+    planes = np.frombuffer(data, np.uint8, offset=file.tell())
+    if not planes.size:
+        return empty
+    rows = planes.reshape(empty.itemsize * math.prod(empty.shape[1:]), -1).T.copy()
+    return rows.view(empty.dtype).reshape(len(rows), *empty.shape[1:])

@@ -1,5 +1,6 @@
 """The interface over kafka-python."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
@@ -161,8 +162,12 @@ class Cluster:
     @_translated()
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         places = [TopicPartition(*partition) for partition in partitions]
-        first, end = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
-        return {Partition(*place): range(first[place], end[place]) for place in places}
+        for _ in range(20):
+            with suppress(KeyError):  # so it says that a partition has no leader yet
+                first, end = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
+                return {Partition(*place): range(first[place], end[place]) for place in places}
+            time.sleep(0.1)
+        raise KafkaFaultError("a partition has no leader")
 
     def close(self) -> None:
         self._admin.close()

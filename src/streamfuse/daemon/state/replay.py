@@ -77,8 +77,11 @@ def track(keys: set[tuple[str, str]], rows: Document) -> None:
         keys.difference_update(key for key, row in last_rows.items() if row in deletes)
 
 
-def replay(fuser: Fuser, journal: Journal, read: Assembler) -> None:
-    """Ratings have moved since, so the answers may differ a little from those published: all are resent."""
+def replay(fuser: Fuser, journal: Journal, read: Assembler) -> set[tuple[str, str]]:
+    """Has all that the entries touch published again, and returns the keys that they delete.
+
+    Ratings have moved since, so the answers may differ a little from those published.
+    """
     touched: set[tuple[str, str]] = set()
     for entry, unlearned in journal.restore(read):
         if rows := entry.get("rows"):
@@ -95,3 +98,4 @@ def replay(fuser: Fuser, journal: Journal, read: Assembler) -> None:
             fuser.load(windows)
             journal.keys.update(snapshots.keys_in(windows))
     fuser.republish(as_keys(touched))
+    return touched - journal.keys

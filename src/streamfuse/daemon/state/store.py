@@ -5,18 +5,18 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from streamfuse.daemon.clients.interface import Partition, Write
-from streamfuse.daemon.flow.rows import ATTRIBUTE, DELETES, ENTITY, RECORD, SIZE, Rows, shards_of
+from streamfuse.daemon.clients.interface import Partition
+from streamfuse.daemon.flow.rows import DELETES, RECORD, SIZE, SOURCE, Rows, shards_of
 from streamfuse.daemon.state.journal import Journal
+from streamfuse.daemon.state.outbox import Outbox
 from streamfuse.daemon.state.replay import apply, as_keys, replay, track
 from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import FusedValues, Key
-from streamfuse.wire.encode import encode_fused, encode_keys
 from streamfuse.wire.state import Assembler, Document
 
-STATE_SHARE = 0.75
+STATE_SHARE = 0.9
 """Snapshots wait while state has taken more than this share of the input's bytes."""
 MOST_CREDIT = 8 << 20
 LEAST_WEIGHT = 20_000
@@ -24,8 +24,6 @@ LEAST_WEIGHT = 20_000
 DUE_WEIGHT, OVERDUE_WEIGHT = 4, 32
 """Reports for each entity after which a snapshot is worth taking, and is taken whatever it costs."""
 PAGE_KEYS = 500
-MOST_PUBLISHED = 50_000
-"""In one transaction, so that it ends well within its timeout. The rest follow in the next."""
 
 
 class Store:
@@ -35,15 +33,17 @@ class Store:
         self.uncommitted = 0
         self._rows: list[Rows] = []
         self._credit = 0.0
-        self._backed_up = False
+        self._outbox = Outbox(topics.fused, shards)
 
     def open(self, shard: int, read: Assembler) -> Journal:
         journal = Journal(Partition(self._topics.state, shard), self._shards)
-        replay(self._fuser, journal, read)
-        self.journals[shard], self._backed_up = journal, True
+        self._outbox.delete(replay(self._fuser, journal, read))
+        self._outbox.add(self._fuser.drain())
+        self.journals[shard] = journal
         return journal
 
     def close(self, shards: Collection[int]) -> None:
+        self._outbox.drop(shards)
         for shard in shards:
             self._fuser.delete(as_keys(self.journals.pop(shard).keys))
 
@@ -70,8 +70,10 @@ class Store:
         for shard, rows in Rows.joined(self._rows).by_shard():
             entries[shard]["rows"] = rows.document()
             track(self.journals[shard].keys, entries[shard]["rows"])
-        self._publish(transaction, entries)
-        if not self._backed_up:  # a page must hold no change that is still to be published
+        self._stamp(fused := self._fuser.drain(), entries)
+        self._outbox.add(fused)
+        self._outbox.flush(transaction)
+        if not self._outbox:  # a snapshot would erase the entries that stand for what still waits
             self._add_page(entries)
         for shard, journal in self.journals.items():
             if shard in entries or (totals_saved and journal.unsettled):
@@ -84,22 +86,12 @@ class Store:
         self.uncommitted += len(rows)
         self._credit += STATE_SHARE * rows.numbers[SIZE].sum()
         if deleted := rows.where(rows.numbers[DELETES] > 0):
-            keys = encode_keys(deleted.cells[ENTITY].tolist(), deleted.cells[ATTRIBUTE].tolist())
-            transaction.writes.append(Write(self._topics.fused, keys, [None] * len(keys)))
-            transaction.deleted += len(keys)
-
-    def _publish(self, transaction: Transaction, entries: dict[int, Document]) -> None:
-        fused = self._fuser.drain()
-        if len(fused):
-            keys = encode_keys(fused.entity, fused.attribute)
-            transaction.writes.append(Write(self._topics.fused, keys, encode_fused(fused)))
-            transaction.published += len(fused)
-            self._stamp(fused, entries)
-        self._backed_up = len(fused) >= MOST_PUBLISHED
+            self._outbox.delete(deleted.cells[:SOURCE].T.tolist())
+            transaction.deleted += len(deleted)
 
     def _stamp(self, fused: FusedValues, entries: dict[int, Document]) -> None:
         """A timer gives a record the newest time of all, which replaying reports would not bring back."""
-        rows = np.flatnonzero(self._backed_up | (fused.time >= self._fuser.newest_time)).tolist()
+        rows = np.flatnonzero(fused.time >= self._fuser.newest_time).tolist()
         shards = shards_of([fused.entity[row] for row in rows], self._shards).tolist()
         for row, shard, time in zip(rows, shards, fused.time[rows].tolist(), strict=True):
             stamps = entries[shard].setdefault("stamps", {"entity": [], "attribute": [], "time": []})
