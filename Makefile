@@ -25,6 +25,15 @@ kafka: $(INSTALLED)
 chaos: $(INSTALLED)
 	$(BIN)/python -m tools.chaos $(ARGS)
 
+# Quix Streams pins an older confluent-kafka, so it gets an environment of its own.
+build/quix/.installed:
+	$(PYTHON) -m venv build/quix
+	build/quix/bin/python -m pip install --quiet --disable-pip-version-check 'quixstreams==3.28.*'
+	touch $@
+
+bench: $(INSTALLED) build/quix/.installed
+	$(BIN)/python -m benchmarks.daemon.speed --quix-python build/quix/bin/python
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

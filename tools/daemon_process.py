@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 from urllib.request import ProxyHandler, build_opener
@@ -62,13 +63,13 @@ class DaemonProcess:
         except OSError:
             return None
 
+    def scrape(self) -> Callable[..., float]:
+        """A function like `metric` that answers from one reading."""
+        return partial(_sum_of_samples, (self.get("/metrics") or "").splitlines())
+
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples of streamfuse_NAME that have these labels."""
-        lines = (self.get("/metrics") or "").splitlines()
-        text = "\n".join(line for line in lines if line.startswith(f"streamfuse_{name}"))
-        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-        wanted = [each for each in samples if each.name == f"streamfuse_{name}"]
-        return sum(each.value for each in wanted if labels.items() <= each.labels.items())
+        return self.scrape()(name, **labels)
 
     def ready(self) -> Self:
         try:
@@ -89,3 +90,10 @@ class DaemonProcess:
 
     def __exit__(self, *_: object) -> None:
         self.stop(signal.SIGKILL)
+
+
+def _sum_of_samples(lines: list[str], name: str, **labels: str) -> float:
+    text = "\n".join(line for line in lines if line.startswith(f"streamfuse_{name}"))
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    wanted = [each for each in samples if each.name == f"streamfuse_{name}"]
+    return sum(each.value for each in wanted if labels.items() <= each.labels.items())

@@ -109,10 +109,14 @@ def test_features_and_truths_change_ratings_and_values_while_it_runs(start_daemo
     chance, start = np.random.default_rng(0), time.time() - 600
     good, poor = ["good-0", "good-1"], ["poor-0", "poor-1", "poor-2"]
     reports = [
-        report(f"e{entity}", source, f"right{entity}" if right else f"wrong{entity}", time=start + entity)
+        report(
+            f"e{entity}",
+            source,
+            f"right{entity}" if chance.random() < (0.98 if source in good else 0.02) else f"wrong{entity}",
+            time=start + entity,
+        )
         for entity in range(300)
         for source in good + poor
-        for right in [chance.random() < (0.98 if source in good else 0.1)]
     ]
     traffic.send(f"{name}.reports", reports, partitions=[0] * len(reports))
     holds(daemon, len(reports))

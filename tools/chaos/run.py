@@ -81,6 +81,7 @@ class Run:
                 problems.append(str(error))
             for daemon in self._live:
                 daemon.process.terminate()
+                daemon.process.send_signal(signal.SIGCONT)
             problems += [f"SIGTERM gave exit {code}" for daemon in self._live if (code := daemon.wait())]
         verdict = self._feed.judge(self.name)
         return Verdict(problems + verdict.problems, verdict.error)
@@ -89,9 +90,10 @@ class Run:
         """Waits until the instances hold so many reports, or until all are ready and have nothing left."""
         deadline, idle = time.monotonic() + 600, 0
         while time.monotonic() < deadline:
-            done = sum(daemon.metric("held_reports") for daemon in self._live)
-            lag = sum(daemon.metric("consumer_lag_records") for daemon in self._live)
-            whole = sum(daemon.metric("shards") * daemon.metric("ready") for daemon in self._live) == SHARDS
+            scrapes = [daemon.scrape() for daemon in self._live]
+            done = sum(metric("held_reports") for metric in scrapes)
+            lag = sum(metric("consumer_lag_records") for metric in scrapes)
+            whole = sum(metric("shards") * metric("ready") for metric in scrapes) == SHARDS
             idle = idle + 1 if whole and not lag else 0
             if (done >= goal and (goal < self._feed.reports or idle)) or idle > 20:
                 return done

@@ -1,0 +1,35 @@
+"""The limit: a loop that only consumes, decodes, and produces each entity's last report once a commit.
+
+It is exactly-once with 0.1 s commits, like the others. Arguments: BROKERS NAME INPUT CLIENT.
+"""
+
+import gc
+import sys
+import time
+
+import orjson
+
+from streamfuse.daemon.clients import client_for
+from streamfuse.daemon.clients.interface import Partition, Topic, Write
+from streamfuse.daemon.membership import Membership
+from streamfuse.daemon.settings import DaemonSettings
+
+brokers, name, topic, client_name = sys.argv[1:]
+gc.disable()
+client = client_for(DaemonSettings(brokers=brokers, name=name, client=client_name))
+cluster, reader, writer = client.cluster(), client.reader(), client.writer(name)
+cluster.create(Topic(f"{name}.fused", 6, {}), 1)
+group = Membership(client, topic)
+group.await_ticket(None, 60)
+writer.open()
+reader.add({Partition(topic, number): 0 for number in range(cluster.topics()[topic])})
+while True:
+    latest, offsets, due = {}, {}, time.monotonic() + 0.1
+    while time.monotonic() < due:
+        for partition, records in reader.poll(4_000, 0.05).items():
+            latest.update({record.key: orjson.loads(record.value) for record in records})
+            offsets[partition] = records[-1].offset + 1
+    if latest:
+        writer.begin([Write(f"{name}.fused", list(latest), map(orjson.dumps, latest.values()))])
+        writer.claim(offsets, group.ticket)
+        writer.commit()
