@@ -86,6 +86,15 @@ def test_an_error_does_not_show_the_value(load):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_misspelt_variable_is_named_and_those_of_other_tools_pass(monkeypatch):
+    for variable in ("VERSION", "PORT", "SERVICE_PORT", "PORT_9464_TCP_ADDR", "CONFIG"):
+        monkeypatch.setenv(f"STREAMFUSE_{variable}", "1")
+    DaemonSettings.load()
+    monkeypatch.setenv("STREAMFUSE_BROKER", "localhost:9092")
+    with pytest.raises(UserError, match=r"STREAMFUSE_BROKER: unknown key \(did you mean brokers"):
+        DaemonSettings.load()
+
+
 def test_a_bad_value_in_the_environment_is_named(monkeypatch):
     monkeypatch.setenv("STREAMFUSE_MAPPINGS", "oops")
     with pytest.raises(UserError, match="mappings"):

@@ -1,5 +1,7 @@
 """Settings: flags over environment over a TOML file."""
 
+import os
+import re
 import tomllib
 from dataclasses import asdict
 from difflib import get_close_matches
@@ -20,6 +22,8 @@ from streamfuse.errors import UserError
 from streamfuse.wire.decode import Decoder
 from streamfuse.wire.settings import Conversion, InputLimits, Mapping
 
+_PREFIX = "STREAMFUSE_"
+_SET_BY_KUBERNETES = re.compile("_(SERVICE|PORT)(_|$)")
 _FROM_FILE = "(file)"
 
 
@@ -33,7 +37,7 @@ class Settings(BaseSettings):
     """What every command needs. The daemon's settings extend these, so one file serves all commands."""
 
     model_config = SettingsConfigDict(
-        env_prefix="STREAMFUSE_",
+        env_prefix=_PREFIX,
         env_nested_delimiter="__",
         extra="forbid",
         allow_inf_nan=False,
@@ -49,6 +53,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, file: Path | None = None, /, **flags: Any) -> Self:
         """Raises UserError, which names each bad key but no value, since that may be a secret."""
+        _refuse_misspelt_variables(cls)
         values: dict[str, Any] = {**_given(flags), _FROM_FILE: _read_toml(file) if file else {}}
         try:
             return cls(**values)
@@ -67,7 +72,7 @@ class Settings(BaseSettings):
     def remapped(self, keys: dict[str, str]) -> Self:
         """These settings with `keys` set in every mapping, and in one for all other input."""
         mappings = [{**asdict(mapping), **keys} for mapping in (*self.mappings, Mapping())]
-        return self.model_copy(update={"mappings": Settings.load(mappings=mappings).mappings})
+        return self.model_copy(update={"mappings": self.load(mappings=mappings).mappings})
 
     @model_validator(mode="before")
     @classmethod
@@ -94,6 +99,15 @@ class Settings(BaseSettings):
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
     nested = {name: _given(value) if isinstance(value, dict) else value for name, value in flags.items()}
     return {name: value for name, value in nested.items() if value is not None and value != {}}
+
+
+def _refuse_misspelt_variables(model: type[Settings]) -> None:
+    """Only those that resemble a key: other tools use the prefix too, as in STREAMFUSE_VERSION."""
+    for variable in os.environ:
+        key = variable.removeprefix(_PREFIX).split("__")[0].lower()
+        ours = variable.startswith(_PREFIX) and not _SET_BY_KUBERNETES.search(variable)
+        if ours and key not in (*model.model_fields, "config") and (hint := _hint(key, model)):
+            raise UserError(f"bad settings: {variable}: unknown key{hint}")
 
 
 def _read_toml(file: Path) -> dict[str, Any]:
@@ -130,5 +144,5 @@ def _hint(key: str, model: type[BaseModel]) -> str:
     known = {name for table in (schema, *schema["$defs"].values()) for name in table.get("properties", ())}
     if key in known:
         return " here (it belongs in another table)"
-    close = get_close_matches(key.lower(), known, n=1, cutoff=0.7)
+    close = get_close_matches(key.lower(), known, n=1, cutoff=0.8)
     return f" (did you mean {close[0]}?)" if close else ""
