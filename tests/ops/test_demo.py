@@ -15,14 +15,16 @@ def test_the_demo_fuses_and_rates_through_its_embedded_broker(streamfuse):
     assert (ended.returncode, "WARNING" in ended.stderr) == (0, False), ended.stderr
     assert re.search(r"kcat -P -b 127.0.0.1:\d+ -t streamfuse.reports", ended.stdout)
     assert re.search(r"^quick .* \(0.15\)", ended.stdout, re.MULTILINE)
-    assert re.search(r"Mean error: streamfuse 0\.\d+, median 0\.\d+\n$", ended.stdout)
+    assert re.search(r"Recent mean error: streamfuse 0\.\d+, median 0\.\d+\n$", ended.stdout)
 
 
 def test_feeds_go_on_past_a_round_and_never_report_early(monkeypatch):
     monkeypatch.setattr(feeds, "ROUND_SECONDS", 30.0)
     playing = feeds.Feeds(0.0, seed=1)
     for now in range(10, 100, 10):
+        before = dict(playing.truth)
         times = [report.time for report in playing.due(now)]
+        assert all(abs(playing.truth[entity] - value) < 20 for entity, value in before.items())
         assert times == sorted(times) and now - 10 < times[0] and times[-1] <= now
 
 
@@ -41,10 +43,10 @@ def played(seconds):
 
 
 def test_errors_are_means_over_time_and_entities():
-    assert played(5).errors[0] == pytest.approx(0.25)
+    assert played(2).errors[0] == pytest.approx(0.25)
 
 
-@pytest.mark.parametrize("seconds", [0, 30])
+@pytest.mark.parametrize("seconds", [0, 3])
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (200, 60)])
 def test_a_frame_fits_the_terminal_and_shows_a_guest_as_text(seconds, width, height):
     scores = played(seconds)

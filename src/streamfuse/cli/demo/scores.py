@@ -1,11 +1,14 @@
 """What the daemon has published, held against the truth and the median."""
 
 from collections import deque
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from streamfuse.cli.demo.feeds import SOURCES, Feeds
 
-TRACE_SAMPLES = 200
+SAMPLES_A_SECOND = 10
+TRACE_SAMPLES = 25 * SAMPLES_A_SECOND
+RECENT_SECONDS = 10
 GUESTS = 3
 
 
@@ -27,8 +30,7 @@ class Scores:
         self.guests: dict[tuple[str, str], dict[str, Any]] = {}
         """The newest fused values of entities that somebody else reported."""
         self._fused: dict[str, float] = {}
-        self._fused_error = self._median_error = 0.0
-        self._samples = 0
+        self._errors: deque[tuple[float, float]] = deque(maxlen=RECENT_SECONDS * SAMPLES_A_SECOND)
 
     def take_fused(self, fused: dict[str, Any]) -> None:
         entity, attribute = key = fused["entity"], fused.get("attribute", "")
@@ -44,18 +46,21 @@ class Scores:
             self.ratings[rating["source"]] = rating
 
     def sample(self) -> None:
-        """Call at a steady pace, so that errors are averages over time."""
-        for entity, fused in self._fused.items():
-            now = Sample(self.feeds.truth[entity], fused, self.feeds.median(entity))
-            self._fused_error += abs(now.fused - now.truth)
-            self._median_error += abs(now.median - now.truth)
-            self._samples += 1
-            if entity == self.featured:
-                self.trace.append(now)
+        """Call `SAMPLES_A_SECOND` times a second, so that errors are averages over time."""
+        if self.featured is None:
+            return
+        now = {
+            name: Sample(self.feeds.truth[name], fused, self.feeds.median(name))
+            for name, fused in self._fused.items()
+        }
+        self.trace.append(now[self.featured])
+        fused_error = fmean(abs(each.fused - each.truth) for each in now.values())
+        self._errors.append((fused_error, fmean(abs(each.median - each.truth) for each in now.values())))
 
     @property
     def errors(self) -> tuple[float, float] | None:
-        """Mean absolute errors of the fused values and of the median, over all entities so far."""
-        if not self._samples:
+        """Mean absolute errors of the fused values and of the median, over all entities of late."""
+        if not self._errors:
             return None
-        return self._fused_error / self._samples, self._median_error / self._samples
+        fused, median = zip(*self._errors, strict=True)
+        return fmean(fused), fmean(median)

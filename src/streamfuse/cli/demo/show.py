@@ -16,15 +16,15 @@ from streamfuse import logs
 from streamfuse.cli.demo import view
 from streamfuse.cli.demo.feeds import Feeds
 from streamfuse.cli.demo.link import Link, linked
-from streamfuse.cli.demo.scores import Scores
+from streamfuse.cli.demo.scores import SAMPLES_A_SECOND, Scores
 from streamfuse.daemon.clients.interface import KafkaFaultError
 from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.service import serve
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
 
-STEP_SECONDS = 0.05
 STEPS_A_SAMPLE, STEPS_A_FRAME, STEPS_A_LINE = 2, 4, 100
+STEP_SECONDS = 1 / (STEPS_A_SAMPLE * SAMPLES_A_SECOND)
 
 
 def show(settings: DaemonSettings, duration: float | None, seed: int) -> None:

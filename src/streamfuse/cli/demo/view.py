@@ -11,7 +11,7 @@ from rich.text import Text
 from streamfuse.cli import terminal
 from streamfuse.cli.demo.chart import chart
 from streamfuse.cli.demo.feeds import ENTITIES, SOURCES
-from streamfuse.cli.demo.scores import TRACE_SAMPLES, Scores
+from streamfuse.cli.demo.scores import RECENT_SECONDS, SAMPLES_A_SECOND, TRACE_SAMPLES, Scores
 from streamfuse.daemon.http import tables
 
 TRUTH, FUSED, MEDIAN = "default", "bold green", "bold magenta"
@@ -66,7 +66,7 @@ def summary(scores: Scores) -> str:
     if scores.errors is None:
         return f"{scores.feeds.sent:,} reports sent, and no fused value back yet"
     fused, median = scores.errors
-    return f"{scores.feeds.sent:,} reports. Mean error: streamfuse {fused:.3f}, median {median:.3f}"
+    return f"{scores.feeds.sent:,} reports. Recent mean error: streamfuse {fused:.3f}, median {median:.3f}"
 
 
 def _charts(scores: Scores, width: int, height: int) -> RenderableType:
@@ -83,7 +83,7 @@ def _charts(scores: Scores, width: int, height: int) -> RenderableType:
     sides = (("streamfuse", FUSED, fused), ("median", MEDIAN, median))
     grid.add_row(
         *(
-            Text.assemble("\n", (f"{name} {line[-1]:.2f}", style), (f"  truth {truth[-1]:.2f}", TRUTH))
+            Text.assemble((f"{name} {line[-1]:.2f}", style), (f"  truth {truth[-1]:.2f}", TRUTH))
             for name, style, line in sides
         )
     )
@@ -93,7 +93,8 @@ def _charts(scores: Scores, width: int, height: int) -> RenderableType:
             for _, style, line in sides
         )
     )
-    return grid
+    about = f"One of them, {scores.featured}, over {TRACE_SAMPLES // SAMPLES_A_SECOND} s:"
+    return Group(Text(about, "dim"), grid)
 
 
 def _errors(scores: Scores, width: int) -> Table:
@@ -108,7 +109,7 @@ def _errors(scores: Scores, width: int) -> Table:
         Text("━" * round(fused * scale) + ratio, FUSED),
     )
     grid.add_row(
-        Text(f"of all {ENTITIES}", "dim"),
+        Text(f"last {RECENT_SECONDS} s", "dim"),
         "median",
         f"{median:.3f}",
         Text("━" * round(median * scale), MEDIAN),
