@@ -42,7 +42,7 @@ services:
 
   simulator:
     <<: *streamfuse
-    command: [simulate, --brokers, "kafka:19092", --live]
+    command: [simulate, --brokers, "kafka:19092", --live, --entities=100, --interval=5, --updates=1000]
     healthcheck: {disable: true}
     depends_on:
       streamfuse: {condition: service_healthy}

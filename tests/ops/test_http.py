@@ -213,4 +213,5 @@ def test_chromium_shows_markup_as_text(program, monitor, fuser, tmp_path):
     windows = [fuser.explain(ENTITY, attribute) for attribute in ("height", "door")]
     assert page.count("<h1>") == 2 and LABEL in unescape(page)
     assert page.count('class="report ') == sum(len(window.reports) for window in windows)
-    assert page.count('class="update ') == sum(len(window.updates) for window in windows)
+    older = sum(map(int, re.findall(r"Not shown: (\d+) older", page)))
+    assert page.count('class="update ') + older == sum(len(window.updates) for window in windows)

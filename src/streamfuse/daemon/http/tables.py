@@ -59,10 +59,16 @@ def sources(answer: Document) -> list[Table]:
     return tables
 
 
+def first_shown(explanation: Document) -> int:
+    """The window outlasts its reports. Of the updates before any of them, one is enough to show."""
+    backed = (report["update"] for report in explanation["reports"] if report["update"] is not None)
+    return max(0, min(backed, default=len(explanation["updates"])) - 1)
+
+
 def window(explanation: Document) -> Table:
     """Each inferred update, newest first, with the reports that are mapped to it."""
-    updates = explanation["updates"]
-    backing: dict[int | None, list[Document]] = {index: [] for index in reversed(range(len(updates)))}
+    updates, first = explanation["updates"], first_shown(explanation)
+    backing: dict[int | None, list[Document]] = {index: [] for index in reversed(range(first, len(updates)))}
     for report in sorted(explanation["reports"], key=lambda report: report["time"] or 0):
         backing.setdefault(report["update"], []).append(report)
     rows = []
@@ -77,7 +83,8 @@ def window(explanation: Document) -> Table:
         for cell in cells or [{"source": "(none in the window)", "reported": "", "at": "", "after": ""}]:
             rows.append(head | cell)
             head = dict.fromkeys(head, "")
-    return Table("Inferred updates, newest first, and the reports behind each (UTC)", rows)
+    older = (f"Not shown: {first} older, whose reports have left the window.",) if first else ()
+    return Table("Inferred updates, newest first, and the reports behind each (UTC)", rows, older)
 
 
 def verdict(fused: Document) -> dict[str, str]:

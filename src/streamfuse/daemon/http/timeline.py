@@ -34,8 +34,13 @@ class Timeline(NamedTuple):
 
 def draw(explanation: Document) -> Timeline | None:
     """None if there is nothing to draw."""
-    updates = explanation["updates"]
-    reports = [report for report in explanation["reports"] if report["value"] is not None]
+    first = tables.first_shown(explanation)
+    updates = explanation["updates"][first:]
+    reports = [
+        report if report["update"] is None else report | {"update": report["update"] - first}
+        for report in explanation["reports"]
+        if report["value"] is not None
+    ]
     if not (updates and reports):
         return None
     x, time_ticks = _time_axis([each["time"] for each in updates + reports])
