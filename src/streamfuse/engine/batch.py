@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.engine.facts.tally import credit, guess, holds_facts, tally
+from streamfuse.engine.facts.tally import credit, guess, tally
 from streamfuse.engine.window.answer import has_moved, is_news, read_answer
 from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, Scratch, Window
 from streamfuse.engine.window.take import decide_from, take, withdraw
@@ -163,7 +163,7 @@ def take_rows(
         attribute.reports += learning
         if source.right == 0:
             estimate_source(source, attribute)
-        crediting = learning and holds_facts(attribute)
+        crediting = learning and attribute.is_static
         if crediting:
             tally(_window(tables, entity), scratch.ballot, -1.0)
         if source.is_truth and time == -math.inf:
@@ -217,7 +217,7 @@ def decide_again(tables: Tables, scratch: Scratch, entities: Ids, redecide: bool
         if redecide:
             tally(window, scratch.ballot, -1.0)
             decide_from(window, scratch, entity.updates.count - 2)
-            if holds_facts(window.attribute):
+            if window.attribute.is_static:
                 credit(window, scratch.ballot)
             read_answer(window, answer)
             if not has_moved(window, answer):
@@ -228,7 +228,7 @@ def decide_again(tables: Tables, scratch: Scratch, entities: Ids, redecide: bool
 
 @entry
 def guess_facts(tables: Tables, scratch: Scratch, entities: Ids, guesses: Floats) -> None:
-    """For entities whose fact is known: whether it would be found otherwise, and with what confidence."""
+    """For entities whose fact is known: what `guess` gives."""
     for position in range(len(entities)):
         window = _window(tables, tables.entities[entities[position]])
         guesses[0, position], guesses[1, position] = guess(window, scratch.ballot)

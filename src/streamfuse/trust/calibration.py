@@ -10,11 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.trust.features import Floats, Integers
+from streamfuse.trust.features import Floats, Integers, dot
+from streamfuse.trust.records import SCALE_PER_DISTANCE
 
 USUAL_WAYS = 4.0
 MOST_WAYS = 100.0
 DRAWS = 3
+LEAST_PAIRS = 200
+UNLIKE = 1e6
+"""The variance of log scales while nothing is known of it."""
 PRESUMED = 3.0
 """Events that each check starts with in the model's favour, so that a small sample changes little."""
 
@@ -55,19 +59,15 @@ def ways_to_be_wrong(claims: Claims) -> float:
     reports = np.bincount(claims.entity)
     pairs = reports * (reports - 1)
     others = reports[entity] - size
-    wrong_pairs = belief @ (others * (others - 1)) + (1 - np.bincount(entity, belief)).clip(0) @ pairs
-    agreeing = (1 - belief) @ (size * (size - 1))
+    wrong_pairs = dot(belief, others * (others - 1)) + dot((1 - np.bincount(entity, belief)).clip(0), pairs)
+    agreeing = dot(1 - belief, size * (size - 1))
     return float(np.clip((wrong_pairs + PRESUMED * USUAL_WAYS) / (agreeing + PRESUMED), 1, MOST_WAYS))
 
 
 def error_correlation(entity: Integers, right: Floats, expected: Floats) -> float:
     """Between being right and being right, for two reports on one entity."""
-
-    def cross_products(amounts: Floats) -> float:
-        return float((np.bincount(entity, amounts) ** 2).sum() - amounts @ amounts)
-
-    possible = cross_products(np.sqrt(expected * (1 - expected)))
-    return float(np.clip(cross_products(right - expected) / (possible + 10 * PRESUMED), 0, 1))
+    possible = _cross_products(entity, np.sqrt(expected * (1 - expected)))
+    return float(np.clip(_cross_products(entity, right - expected) / (possible + 10 * PRESUMED), 0, 1))
 
 
 def draw_classes(claims: Claims, classes: int, random: np.random.Generator) -> Integers:
@@ -104,6 +104,20 @@ def vote_weight(claims: Claims, truth: Integers, chances: Floats, random: np.ran
     lead = votes[entities, majority] - votes[entities, chosen]
     margins = (beliefs[entities, chosen] - beliefs[entities, majority])[lead > 0] / lead[lead > 0]
     return float(np.sort(margins)[-allowed - 1]) if len(margins) > allowed else 0.0
+
+
+def spread_of_scales(entity: Integers, distances: Floats) -> tuple[float, float]:
+    """The mean and the variance of the entities' log scales, from what two distances in one entity share."""
+    entity, logs = entity[distances > 0], np.log(SCALE_PER_DISTANCE * distances[distances > 0])
+    pairs = _cross_products(entity, np.ones(len(logs)))
+    if pairs < LEAST_PAIRS:
+        return 0.0, UNLIKE
+    return float(logs.mean()), max(_cross_products(entity, logs - logs.mean()) / pairs, 0.01)
+
+
+def _cross_products(entity: Integers, amounts: Floats) -> float:
+    """Summed over all ordered pairs within each entity."""
+    return float((np.bincount(entity, amounts) ** 2).sum() - (amounts**2).sum())
 
 
 def _draw(chances: Floats, random: np.random.Generator) -> Integers:

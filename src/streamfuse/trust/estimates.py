@@ -6,6 +6,7 @@ import numpy as np
 
 from streamfuse.model.densities import bell_tail
 from streamfuse.model.jit import kernel
+from streamfuse.trust.calibration import UNLIKE, USUAL_WAYS
 from streamfuse.trust.means import blend
 from streamfuse.trust.records import (
     ATTRIBUTE,
@@ -18,6 +19,7 @@ from streamfuse.trust.records import (
     Record,
     Table,
 )
+from streamfuse.trust.regression import USUAL_STRENGTH
 
 TRUTH_WEIGHT = 20.0
 """A report judged by a known truth counts as this many judged by other sources."""
@@ -47,7 +49,8 @@ def blank_attribute() -> Table:
     attribute["consensus_weight"] = 1
     attribute["refit_at"] = FIRST_REFIT
     facts = attribute["facts"]
-    facts["ways"], facts["sharpness"], facts["models"]["strength"] = 4, 1, 4
+    facts["ways"], facts["sharpness"], facts["models"]["strength"] = USUAL_WAYS, 1, USUAL_STRENGTH
+    facts["log_scale_variance"] = UNLIKE
     from streamfuse.tune import TUNE
 
     for k, v in TUNE.items():
@@ -79,14 +82,36 @@ def fact_accuracy(source: Record, facts: Record, learner: int) -> float:
 
 
 @kernel
+def estimate_fact_source(source: Record, attribute: Record) -> None:
+    """Totals of fixed facts do not forget, and their `noise` is a variance."""
+    prior, consensus = source.prior, attribute.consensus_weight
+    if not attribute.is_numeric:
+        source.reliability = source.right = fact_accuracy(source, attribute.facts, attribute.facts.learner)
+        return
+    right = _weigh(source, "right", consensus, prior.right, 5 * prior.strength)
+    source.right = min(max(right, 0.02), 1 - LEAST_ERROR_RATE)
+    source.exact = min(max(_weigh(source, "exact", consensus, 0.2, 1.0), 1e-4), 1 - LEAST_ERROR_RATE)
+    square = _weigh(source, "noise", consensus, prior.noise, prior.strength / 2)
+    bias = _weigh(source, "bias", consensus, 0.0, 10.0)
+    # Only a bias that stands out from the noise is taken off.
+    source.bias = bias * min(max(5 * bias * bias / max(square, 1e-9) - 0.1, 0.0), 1.0)
+    source.noise = math.sqrt(max(square - source.bias * bias, 0.02 * square, LEAST_NOISE**2))
+    low, high = (-RIGHT_WITHIN - bias) / source.noise, (RIGHT_WITHIN - bias) / source.noise
+    source.reliability = source.right * (
+        source.exact + (1 - source.exact) * (bell_tail(low) - bell_tail(high))
+    )
+
+
+@kernel
 def estimate_source(source: Record, attribute: Record) -> None:
+    if attribute.is_static:
+        estimate_fact_source(source, attribute)
+        return
     prior, consensus = source.prior, attribute.consensus_weight
     strength = prior.strength * (5 if attribute.is_numeric else 1)
     source.right = min(
         max(_weigh(source, "right", consensus, prior.right, strength), 0.02), 1 - LEAST_ERROR_RATE
     )
-    if attribute.is_static and not attribute.is_numeric:
-        source.right = fact_accuracy(source, attribute.facts, attribute.facts.learner)
     source.exact = min(max(_weigh(source, "exact", consensus, 0.6, 0.5), 1e-4), 1 - LEAST_ERROR_RATE)
     source.exact_gain = math.log(source.exact / (1 - source.exact) / COINCIDENCE)
     source.noise = max(_weigh(source, "noise", consensus, prior.noise, prior.strength / 6), LEAST_NOISE)

@@ -1,8 +1,11 @@
 """Source features as the columns of a regression."""
 
+import sys
+from array import array
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +22,11 @@ MAX_DEVIATIONS = 3.0
 """Numbers are clipped here, so that one wild feature cannot buy a source certainty."""
 LARGEST = 1e150
 """Numbers are clipped here first, so that their squares are finite."""
+
+
+def dot(one: NDArray[Any], other: NDArray[Any]) -> float:
+    """Unlike `@`, this wakes no BLAS threads, which on a busy machine take far longer than the sum."""
+    return float((one * other).sum())
 
 
 def terms(features: Features) -> list[tuple[str, float]]:
@@ -63,33 +71,35 @@ class FeatureTable:
     def __init__(self) -> None:
         self.by_source: dict[str, Features] = {}
         self._rows: dict[str | None, int] = {}
+        # Row 0 stands for every source without features.
         self._names: list[tuple[str, ...]] = [()]
-        # Row 0 stands for every source without features. Key 0 is an empty slot.
-        self._keys = np.zeros((1, 0), np.int64)
-        self._values = np.zeros((1, 0))
+        self._starts, self._lengths, self._rooms = array("q", [0]), array("q", [0]), [0]
+        self._hashes, self._values = array("q"), array("d")
 
     def set(self, source: str, features: Features) -> None:
         found = terms(features)
         row = self._rows.setdefault(source, len(self._names))
         if row == len(self._names):
             self._names.append(())
-        height, width = self._keys.shape
-        if row >= height or len(found) > width:
-            more = ((0, height * (row >= height)), (0, max(len(found) - width, 0)))
-            self._keys, self._values = np.pad(self._keys, more), np.pad(self._values, more)
+            for column in (self._starts, self._lengths, self._rooms):
+                column.append(0)
+        if len(found) > self._rooms[row]:
+            self._starts[row], self._rooms[row] = len(self._values), max(len(found), 2 * self._rooms[row])
+            for pool in (self._hashes, self._values):
+                pool.extend([0] * self._rooms[row])
+        self._names[row], self._lengths[row] = tuple(sys.intern(name) for name, _ in found), len(found)
+        for place, (name, value) in enumerate(found, self._starts[row]):
+            self._hashes[place], self._values[place] = hash(name), value
         self.by_source[source] = dict(features)
         if not features:
             del self.by_source[source]
-        self._names[row] = tuple(name for name, _ in found)
-        self._keys[row] = [hash(name) for name, _ in found] + [0] * (width - len(found))
-        self._values[row, : len(found)] = [value for _, value in found]
 
     def rows(self, sources: Iterable[str | None]) -> Integers:
-        return np.array([self._rows.get(source, 0) for source in sources], np.int64)
+        return np.fromiter(map(self._rows.get, sources, repeat(0)), np.int64)
 
     def columns(self, rows: Integers) -> Columns:
         """The columns worth fitting on these sources."""
-        counts = Counter(name for row in rows.tolist() for name in self._names[row])
+        counts = Counter(chain.from_iterable(map(self._names.__getitem__, rows.tolist())))
         names = sorted(name for name, count in counts.most_common(MAX_COLUMNS) if count >= MIN_SOURCES)
         _, column, value = self._entries(rows, names)
         sources = np.bincount(column, minlength=len(names))
@@ -113,7 +123,10 @@ class FeatureTable:
             return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         wanted = np.array([hash(name) for name in names])
         order = wanted.argsort()
-        keys = self._keys[rows]
-        column = order[np.searchsorted(wanted, keys, sorter=order).clip(max=len(names) - 1)]
-        row, slot = np.nonzero((wanted[column] == keys) & (keys != 0))
-        return row, column[row, slot], self._values[rows[row], slot]
+        starts, lengths = np.asarray(self._starts)[rows], np.asarray(self._lengths)[rows]
+        row = np.repeat(np.arange(len(rows)), lengths)
+        places = np.arange(len(row)) + (starts + lengths - np.cumsum(lengths))[row]
+        hashes = np.asarray(self._hashes)[places]
+        column = order[np.searchsorted(wanted[order], hashes).clip(max=len(names) - 1)]
+        used = wanted[column] == hashes
+        return row[used], column[used], np.asarray(self._values)[places[used]]

@@ -38,18 +38,17 @@ class Priors(NamedTuple):
     columns: Columns = NO_COLUMNS
     fits: dict[str, Fit] = {}  # noqa: RUF012
 
-    def apply(self, sources: Table, ids: Integers, design: Design, learner: int) -> None:
+    def apply(self, sources: Table, ids: Integers, design: Design) -> None:
         for index, name in LEARNER_FITS.items():
             if name in self.fits:
                 sources["expected_right"][ids, index] = logistic(self.fits[name].score(design))
-        for field, name in (("right", LEARNER_FITS[learner]), ("miss", "miss")):
-            if name in self.fits:
-                sources["prior"][field][ids] = logistic(self.fits[name].score(design))
+        for name in self.fits.keys() & {"right", "miss"}:
+            sources["prior"][name][ids] = logistic(self.fits[name].score(design))
         for name in self.fits.keys() & {"noise", "lag"}:
             sources["prior"][name][ids] = np.exp(self.fits[name].score(design).clip(-30, 30))
 
     def weights(self, learner: int) -> dict[str, float]:
-        fit = self.fits.get("reliability", self.fits.get(LEARNER_FITS[learner]))
+        fit = self.fits.get("reliability") or self.fits.get("right") or self.fits.get(LEARNER_FITS[learner])
         return dict(zip(self.columns.names, fit.weights.round(3).tolist(), strict=True)) if fit else {}
 
 
@@ -63,19 +62,17 @@ def fit_fact_priors(sources: Table, ids: Integers, design: Design) -> dict[str, 
     return {"em": fit_accuracy(design, judged.plus(agreed)), "erm": fit_accuracy(design, judged)}
 
 
-def fit_priors(
-    sources: Table, ids: Integers, design: Design, attribute: Record, learner: int
-) -> dict[str, Fit]:
+def fit_priors(sources: Table, ids: Integers, design: Design, attribute: Record) -> dict[str, Fit]:
     """For numbers and for labels that change, with the evidence weighed as their ratings weigh it."""
 
     def evidence(name: str) -> Totals:
         judged, agreed = (totals_of(sources, ids, group, name) for group in ("judged", "errors"))
-        consensus = 1.0 if learner == EM else ERM_CONSENSUS_WEIGHT
+        consensus = float(attribute["consensus_weight"])
         weight = judged.weight + consensus * agreed.weight
         return Totals(judged.plus(agreed, consensus / TRUTH_WEIGHT).mean() * weight, weight)
 
     right, missed = evidence("right"), totals_of(sources, ids, "habits", "miss")
-    fits = {LEARNER_FITS[learner]: fit_accuracy(design, right, 0.97 if attribute["is_numeric"] else 0.8)}
+    fits = {"right": fit_accuracy(design, right, 0.97 if attribute["is_numeric"] else 0.8)}
     if missed.weight.any():
         fits["miss"] = fit_accuracy(design, missed, 0.2)
     lags = totals_of(sources, ids, "habits", "lag")

@@ -24,6 +24,10 @@ FACT_CLASSES = 12
 EM, ERM = range(2)
 BY_CONSENSUS, BY_TRUTH = range(2)
 USUAL_ACCURACY = 0.75
+SCALE_PER_DISTANCE = 3.0
+"""A fixed fact's scale over the geometric mean of its numbers' distances from their median."""
+WITHIN_ENTITY = 1.5
+"""About the variance of the logarithms of those distances."""
 FIRST_REFIT = 64
 """In reports of one attribute."""
 PROBED_LAGS = (0.0, 0.4, 0.99, 1.5, 2.0, 3.0, 4.0, 5.5, 7.5, 10.0, 13.0, 17.0)
@@ -127,6 +131,7 @@ FACTS = np.dtype(
         ("learner", "i8"),
         ("classes", "i8"),  # zero while the labels are open-ended
         *((name, "f8") for name in ("ways", "vote_weight", "correlation", "sharpness")),
+        *((name, "f8") for name in ("log_scale", "log_scale_variance")),  # of numbers, over the entities
         ("models", FACT_MODEL, (2,)),  # by learner
     ]
 )

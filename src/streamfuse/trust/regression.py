@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.trust.features import Design, Floats
+from streamfuse.trust.features import Design, Floats, dot
 
 PENALTY = 2.0
 """The precision of the Gaussian prior on each feature weight."""
@@ -39,17 +39,17 @@ def fit_rate(design: Design, hits: Floats, trials: Floats, usual: float) -> Fit:
     """Logistic regression of each source's hits, which stays near the rate `usual` without evidence."""
     rate = hits / np.maximum(trials, 1e-9)
     start = float(np.log(usual / (1 - usual)))
-    strength = USUAL_STRENGTH
+    fit = Fit(start, np.zeros(design.shape[1]))
     for _ in range(2):
         # However much one source reports, it is only one example of its features (Williams, 1982).
-        worth = trials * (strength + 1) / (strength + np.maximum(trials, 1))
+        worth = trials * (fit.strength + 1) / (fit.strength + np.maximum(trials, 1))
         if design.shape[1]:
-            fit = _minimize(design, _log_loss(rate, worth), start)
+            fit = _minimize(design, _log_loss(rate, worth), worth * usual * (1 - usual), start, fit)
         else:
-            mean = (worth @ rate + USUAL_STRENGTH * usual) / (worth.sum() + USUAL_STRENGTH)
+            mean = (dot(worth, rate) + USUAL_STRENGTH * usual) / (worth.sum() + USUAL_STRENGTH)
             fit = Fit(float(np.log(mean / (1 - mean))), np.empty(0))
-        strength = _strength(rate, trials, logistic(fit.score(design)))
-    return fit._replace(strength=strength)
+        fit = fit._replace(strength=_strength(rate, trials, logistic(fit.score(design))))
+    return fit
 
 
 def fit_size(design: Design, sizes: Floats, trials: Floats) -> Fit:
@@ -58,9 +58,9 @@ def fit_size(design: Design, sizes: Floats, trials: Floats) -> Fit:
     worth = USUAL_STRENGTH * trials / (trials + USUAL_STRENGTH)
 
     def loss(score: Floats) -> tuple[float, Floats]:
-        return float(worth @ (score - logs) ** 2 / 2), worth * (score - logs)
+        return dot(worth, (score - logs) ** 2) / 2, worth * (score - logs)
 
-    return _minimize(design, loss, float(np.average(logs, weights=worth)))
+    return _minimize(design, loss, worth, float(np.average(logs, weights=worth)))
 
 
 Loss = Callable[[Floats], tuple[float, Floats]]
@@ -68,25 +68,32 @@ Loss = Callable[[Floats], tuple[float, Floats]]
 
 
 def _log_loss(rate: Floats, worth: Floats) -> Loss:
-    return lambda score: (
-        float(worth @ (np.logaddexp(0, score) - rate * score)),
-        worth * (logistic(score) - rate),
-    )
+    def loss(score: Floats) -> tuple[float, Floats]:
+        chance = logistic(score.clip(-30, 30))
+        return dot(worth, (1 - rate) * score - np.log(chance)), worth * (chance - rate)
+
+    return loss
 
 
-def _minimize(design: Design, loss: Loss, start: float) -> Fit:
+def _minimize(design: Design, loss: Loss, curvature: Floats, centre: float, start: Fit | None = None) -> Fit:
+    """`curvature` is roughly the loss's in each source's score. The intercept is drawn toward `centre`."""
     from scipy.optimize import minimize  # slow to import, and needed only with features
 
     penalty = np.r_[INTERCEPT_PENALTY, np.full(design.shape[1], PENALTY)]
+    squares = design._replace(value=design.value**2)
+    unit = (penalty + np.r_[curvature.sum(), squares.transposed_times(curvature)]) ** -0.5
 
-    def objective(shift: Floats) -> tuple[float, Floats]:
-        total, slope = loss(start + shift[0] + design.times(shift[1:]))
-        gradient = np.r_[slope.sum(), design.transposed_times(slope)]
-        return total + float(penalty @ shift**2) / 2, gradient + penalty * shift
+    def objective(steps: Floats) -> tuple[float, Floats]:
+        shift = steps * unit
+        total, slope = loss(centre + shift[0] + design.times(shift[1:]))
+        gradient = np.r_[slope.sum(), design.transposed_times(slope)] + penalty * shift
+        return total + dot(penalty, shift**2) / 2, gradient * unit
 
-    options = {"maxiter": MAX_STEPS, "ftol": 1e-7}
-    best = minimize(objective, np.zeros(len(penalty)), jac=True, method="L-BFGS-B", options=options).x  # type: ignore[call-overload]
-    return Fit(start + float(best[0]), best[1:])
+    first = np.r_[start.intercept - centre, start.weights] / unit if start else np.zeros(len(unit))
+    # Truncated Newton, since L-BFGS-B calls BLAS at every step.
+    found = minimize(objective, first, jac=True, method="TNC", options={"maxfun": MAX_STEPS, "gtol": 0.02})
+    shift = found.x * unit
+    return Fit(centre + float(shift[0]), shift[1:])
 
 
 def _strength(rate: Floats, trials: Floats, expected: Floats) -> float:
@@ -96,6 +103,6 @@ def _strength(rate: Floats, trials: Floats, expected: Floats) -> float:
     excess = trials * (rate - expected) ** 2 / variance - 1
     # Each source counts by how well its own rate is known, beside a few imagined usual ones.
     worth = (repeats / (repeats + USUAL_STRENGTH)) ** 2
-    found = worth @ (excess / np.maximum(repeats, 1e-9))
+    found = dot(worth, excess / np.maximum(repeats, 1e-9))
     correlation = (found + 2 / (USUAL_STRENGTH + 1)) / (worth.sum() + 2)
     return float(np.clip(1 / max(correlation, 1e-9) - 1, *STRENGTHS))

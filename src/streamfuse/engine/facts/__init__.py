@@ -1,1 +1,1 @@
-"""Labels that never change: one election an entity, and EM over all entities, one entity at a time."""
+"""Facts that never change: one decision an entity, and EM over all entities, one entity at a time."""

@@ -4,26 +4,27 @@ An entity's part is taken out before it is decided and put back after. So totals
 entity once, as it was last decided, and no report vouches for itself.
 """
 
+import math
+
 from streamfuse.engine.facts.election import class_of, elect_fact, same_fact
+from streamfuse.engine.facts.numbers import read_fact
 from streamfuse.engine.window.ballot import gather
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.model.jit import kernel
 from streamfuse.trust.confusion import ROW_TOTAL
-from streamfuse.trust.estimates import fact_accuracy
+from streamfuse.trust.estimates import estimate_fact_source
 from streamfuse.trust.records import BY_CONSENSUS, BY_TRUTH, NOBODY, Record
 
-
-@kernel
-def holds_facts(attribute: Record) -> bool:
-    return bool(attribute.is_static and not attribute.is_numeric)
+JUNK = 8.0
+"""In scales. A number further from the truth says nothing of its source's noise."""
 
 
 @kernel
 def _claim(window: Window, voice_index: int) -> float:
-    """The label that a source stands by, or NOBODY."""
+    """The value that a source stands by, or NaN."""
     voice = window.voices[voice_index]
     if voice.held == 0 or window.sources[voice.source].is_truth:
-        return NOBODY
+        return math.nan
     return float(window.reports[voice_index, voice.held - 1].value)
 
 
@@ -39,7 +40,7 @@ def _recall_beliefs(window: Window, ballot: Ballot, classes: int) -> None:
         beliefs[index] = NOBODY
     for voice_index in range(window.entity.voices.count):
         label = _claim(window, voice_index)
-        index = NOBODY if label == NOBODY else class_of(window, label, classes)
+        index = NOBODY if math.isnan(label) else class_of(window, label, classes)
         if index != NOBODY and beliefs[index] == NOBODY:
             beliefs[index] = window.voices[voice_index].credit
             rest, unreported = rest - beliefs[index], unreported - 1
@@ -49,55 +50,107 @@ def _recall_beliefs(window: Window, ballot: Ballot, classes: int) -> None:
 
 
 @kernel
+def _add(mean: Record, value: float, sign: float) -> None:
+    mean.weight += sign
+    mean.total += sign * value
+
+
+@kernel
+def _tally_number(errors: Record, voice: Record, scale: float, sign: float) -> None:
+    """For numbers, `credit` is the expected square of the error in scales, and zero for an exact one."""
+    is_sound = voice.credit < JUNK**2
+    _add(errors.right, 1.0 * is_sound, sign)
+    _add(errors.exact, 1.0 * (voice.credit == 0), sign)
+    if is_sound:
+        _add(errors.offset, voice.offset, sign)
+    if is_sound and voice.credit > 0:
+        _add(errors.noise, voice.credit, sign)
+        _add(errors.bias, voice.offset / scale, sign)
+        _add(errors.unit, scale, sign)
+
+
+@kernel
 def tally(window: Window, ballot: Ballot, sign: float) -> None:
     """Add the entity's part as it was last credited or, with a `sign` of −1, take it out."""
-    entity, facts, confusions = window.entity, window.attribute.facts, window.confusions
+    entity, attribute, confusions = window.entity, window.attribute, window.confusions
     if not entity.is_credited:
         return
     classes = min(entity.classes, confusions.shape[2])
-    _recall_beliefs(window, ballot, classes)
+    if classes:
+        _recall_beliefs(window, ballot, classes)
     for voice_index in range(entity.voices.count):
-        label, voice = _claim(window, voice_index), window.voices[voice_index]
-        if label == NOBODY:
+        value, voice = _claim(window, voice_index), window.voices[voice_index]
+        if math.isnan(value):
             continue
         source = window.sources[voice.source]
-        right = source.own.judged.right if entity.judge == BY_TRUTH else source.own.errors.right
-        right.weight += sign
-        right.total += sign * voice.credit
-        if sign > 0:
-            source.right = fact_accuracy(source, facts, facts.learner)
-            source.reliability = source.right
-        report = class_of(window, label, classes)
-        for truth in range(classes if report != NOBODY else 0):
-            confusions[voice.source, entity.judge, truth, ROW_TOTAL] += sign * ballot.keys[truth]
-            confusions[voice.source, entity.judge, truth, 1 + report] += sign * ballot.keys[truth]
+        errors = source.own.judged if entity.judge == BY_TRUTH else source.own.errors
+        if attribute.is_numeric:
+            _tally_number(errors, voice, entity.scale, sign)
+        else:
+            _add(errors.right, voice.credit, sign)
+        if sign > 0 or attribute.is_numeric:
+            estimate_fact_source(source, attribute)
+        report = class_of(window, value, classes) if classes else NOBODY
+        if report != NOBODY:
+            for truth in range(classes):
+                confusions[voice.source, entity.judge, truth, ROW_TOTAL] += sign * ballot.keys[truth]
+                confusions[voice.source, entity.judge, truth, 1 + report] += sign * ballot.keys[truth]
+
+
+@kernel
+def _credit_numbers(window: Window, backers: int) -> None:
+    update, scale = window.updates[0], window.entity.scale
+    is_exact = update.is_known or (update.confidence > 0 and backers > 1)
+    doubt = 0.0 if is_exact else 1 / update.precision * window.attribute.facts.sharpness**2
+    for voice_index in range(window.entity.voices.count):
+        value, voice = _claim(window, voice_index), window.voices[voice_index]
+        if not math.isnan(value):
+            error = min(max((value - update.value) / scale, -2 * JUNK), 2 * JUNK)
+            voice.offset, voice.credit = error * scale, error * error + doubt
 
 
 @kernel
 def credit(window: Window, ballot: Ballot) -> None:
     """Add the part of an entity that has just been decided. A lone report teaches nothing."""
-    entity, claims = window.entity, 0
-    is_known = entity.updates.count > 0 and window.updates[0].is_known
+    entity, claims, backers = window.entity, 0, 0
+    entity.is_credited = False
+    if entity.updates.count == 0:
+        return
+    update, is_numeric = window.updates[0], window.attribute.is_numeric
     for voice_index in range(entity.voices.count):
-        label = _claim(window, voice_index)
-        claims += label != NOBODY
-        if is_known and label != NOBODY:
-            window.voices[voice_index].credit = same_fact(window, label, window.updates[0].value)
-    entity.is_credited = entity.updates.count > 0 and claims > (0 if is_known else 1)
-    entity.judge, entity.classes = BY_TRUTH if is_known else BY_CONSENSUS, window.attribute.facts.classes
+        value = _claim(window, voice_index)
+        if not math.isnan(value):
+            claims, backers = claims + 1, backers + (value == update.value)
+            if update.is_known and not is_numeric:
+                window.voices[voice_index].credit = same_fact(window, value, update.value)
+    if is_numeric:
+        _credit_numbers(window, backers)
+    entity.is_credited = claims > (0 if update.is_known else 1)
+    entity.judge, entity.classes = (
+        BY_TRUTH if update.is_known else BY_CONSENSUS,
+        window.attribute.facts.classes,
+    )
     tally(window, ballot, 1.0)
 
 
 @kernel
 def guess(window: Window, ballot: Ballot) -> tuple[float, float]:
-    """Whether an election without the known truth would find it, and its confidence."""
-    truths = NOBODY
+    """Decide a known fact as if it were not known.
+
+    For a label: 1 if that is wrong, and its confidence. For a number: the error and its deviation, in scales.
+    """
+    truth, truths = window.updates[0].value, NOBODY
     for voice in window.voices[: window.entity.voices.count]:
         truths = voice.source if window.sources[voice.source].is_truth else truths
     count = gather(window, ballot, 0, truths)
     if count == 0:
-        return 0.0, 0.0
+        return 1.0, 0.5
     tally(window, ballot, -1.0)
-    election = elect_fact(window, ballot, count, False)
+    if window.attribute.is_numeric:
+        reading = read_fact(window, ballot, count)
+        error, sureness = abs(reading.value - truth) / window.entity.scale, 1 / math.sqrt(reading.precision)
+    else:
+        election = elect_fact(window, ballot, count, False)
+        error, sureness = 1.0 - same_fact(window, election.label, truth), election.confidence
     tally(window, ballot, 1.0)
-    return 1.0 * same_fact(window, election.label, window.updates[0].value), election.confidence
+    return error, sureness

@@ -6,6 +6,7 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.trust.features import dot
 
 FACT_SHIFT = 0.001
 SHIFT = 0.02
@@ -43,7 +44,8 @@ class Backlog:
             not len(self._rules)
             or np.abs(rules - self._rules).max() > RULE_SHIFT
             or shifts.max(initial=0) > SOURCE_SHIFT
-            or shifts @ reports[:known] > (FACT_SHIFT if attribute.settings.static else SHIFT) * reports.sum()
+            or dot(shifts, reports[:known])
+            > (FACT_SHIFT if attribute.settings.static else SHIFT) * reports.sum()
         ):
             self.waiting, self._rules, known = as_ids(attribute.entities.values()), rules, 0
         self._reliabilities = np.r_[self._reliabilities[:known], reliabilities[known:]]

@@ -6,16 +6,18 @@ from streamfuse.engine.batch import Ids, guess_facts
 from streamfuse.engine.training.sample import Sample, claims_on, pooled_counts
 from streamfuse.trust.confusion import pool
 from streamfuse.trust.estimates import TRUTH_WEIGHT
-from streamfuse.trust.features import Floats
+from streamfuse.trust.features import Floats, dot
 from streamfuse.trust.optimizer import Contest
-from streamfuse.trust.priors import Totals, fit_accuracy, totals_of
+from streamfuse.trust.priors import ERM_CONSENSUS_WEIGHT, Totals, fit_accuracy, totals_of
 from streamfuse.trust.records import BY_TRUTH, EM, ERM, NOBODY, Table
 from streamfuse.trust.regression import logistic
 
 FOLDS = 3
 SHARPNESSES = np.array([0.2, 0.3, 0.45, 0.67, 1.0, 1.5, 2.25])
 SHARPNESS_PENALTY = 0.3
-"""In Brier score, for each squared logarithm: a few labels leave the sharpness at 1."""
+"""In misfit, for each squared logarithm: a few labels leave the sharpness at 1."""
+INTERVAL = 1.9
+"""Half of a 90% interval, in deviations."""
 ERROR_SPREAD = 0.57
 """The variance of a normal error's size, over its squared mean."""
 
@@ -42,10 +44,10 @@ def contest_on_sources(sources: Table, ids: Ids, labels: float, numeric: bool) -
         return Contest()
     erm, em = loss(0.0), loss(1.0)
     share = labels * judged.weight / judged.weight.sum()
-    return Contest(labels, float(share @ erm), float(share @ em), float(((share * (em - erm)) ** 2).sum()))
+    return Contest(labels, dot(share, erm), dot(share, em), float(((share * (em - erm)) ** 2).sum()))
 
 
-def contest_on_facts(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
+def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
     """Decide each known fact as if it were not known. Also gives Brier scores, by learner and sharpness.
 
     The kernel leaves each entity out of its own sources' counts. What ERM fits across sources, which a
@@ -65,7 +67,7 @@ def contest_on_facts(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
     voters = np.unique(claims.source)
     voters_design = sample.design(voters)
 
-    right, confidence = np.zeros((2, 2, len(SHARPNESSES), len(known)))
+    wrong, confidence = np.zeros((2, 2, len(SHARPNESSES), len(known)))
     for fold in range(min(FOLDS, len(known))):
         held = claims.entity % FOLDS == fold
         parts = (
@@ -84,9 +86,21 @@ def contest_on_facts(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
             for place, sharpness in enumerate(SHARPNESSES):
                 facts["learner"], facts["sharpness"] = learner, sharpness
                 guess_facts(store.tables, store.scratch, entities, guesses)
-                right[learner, place, fold::FOLDS], confidence[learner, place, fold::FOLDS] = guesses
-    return Contest.of(1 - right[ERM, 0], 1 - right[EM, 0]), ((confidence - right) ** 2).sum(axis=2)
+                wrong[learner, place, fold::FOLDS], confidence[learner, place, fold::FOLDS] = guesses
+    return Contest.of(wrong[ERM, 0], wrong[EM, 0]), ((1 - wrong - confidence) ** 2).sum(axis=2)
 
 
-def best_sharpness(brier_scores: Floats) -> float:
-    return float(SHARPNESSES[np.argmin(brier_scores + SHARPNESS_PENALTY * np.log(SHARPNESSES) ** 2)])
+def contest_on_numbers(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
+    """Likewise for numbers, whose intervals are scored by the pinball loss. This overwrites the learner."""
+    errors, deviations = np.zeros((2, 2, len(known)))
+    for learner, consensus_weight in ((EM, 1.0), (ERM, ERM_CONSENSUS_WEIGHT)):
+        sample.record["consensus_weight"], guesses = consensus_weight, np.zeros((2, len(known)))
+        guess_facts(sample.store.tables, sample.store.scratch, known, guesses)
+        errors[learner], deviations[learner] = guesses
+    beyond = (errors / deviations).clip(max=20)[:, None, :] - INTERVAL / SHARPNESSES[:, None]
+    losses = errors.clip(max=1)
+    return Contest.of(losses[ERM], losses[EM]), np.maximum(0.9 * beyond, -0.1 * beyond).sum(axis=2)
+
+
+def best_sharpness(misfits: Floats) -> float:
+    return float(SHARPNESSES[np.argmin(misfits + SHARPNESS_PENALTY * np.log(SHARPNESSES) ** 2)])

@@ -1,14 +1,15 @@
-"""The part of a refit that only labels which never change need: classes, confusions and calibration."""
+"""The part of a refit that only fixed facts need: classes, confusions, scales and calibration."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
-from streamfuse.engine.training.contest import best_sharpness, contest_on_facts
-from streamfuse.engine.training.findings import Checks, Findings, Training
-from streamfuse.engine.training.sample import Sample, claims_on, entities_with, pooled_counts
+from streamfuse.engine.training.contest import best_sharpness, contest_on_labels, contest_on_numbers
+from streamfuse.engine.training.findings import Checks, Training
+from streamfuse.engine.training.sample import Sample, claims_on, distances_on, entities_with, pooled_counts
 from streamfuse.trust import calibration
 from streamfuse.trust.calibration import Claims
 from streamfuse.trust.confusion import CLASS_STRENGTH, pool
@@ -19,27 +20,32 @@ LEAST_CLAIMS = 200
 """With fewer, a vocabulary that is open may look closed."""
 CLOSED = 0.98
 """The share of reports that the classes must cover for confusions to be used."""
+VOTE_LOG_ODDS = 2.0
+"""About what the model itself gives one report."""
 MOST_CLAIMS = 30_000
 MOST_HELD_OUT_CLAIMS = 6_000
 
 
-def study_facts(sample: Sample, claims: Claims, training: Training) -> Findings:
-    """Run the checks and the contest on this instance's entities, under the new fits in `training`."""
-    store, findings = sample.store, training.own
-    _count_classes(sample, claims)
-    set_models(store, sample.attribute, training)
-    table, entities = store.entities, sample.entities
-    is_credited, is_known = table["is_credited"][entities], table["judge"][entities] == BY_TRUTH
-    # Known truths are left out: the checks are of what the model believes by itself.
-    if len(unknown := entities[is_credited & ~is_known]):
-        claims = claims_on(store, entities_with(store, unknown, MOST_CLAIMS), numeric=False)
-        findings = replace(findings, claims=len(claims.entity), checks=_check(sample, claims))
-    for name, value in (findings + training.peers).checks._asdict().items():
-        sample.facts[name] = value
+def study_facts(sample: Sample, claims: Claims, training: Training) -> None:
+    """Renew the findings on this instance's entities, under the new fits in `training`."""
+    store, entities, numeric = sample.store, sample.entities, sample.attribute.kind == "number"
+    if not numeric:
+        _count_classes(sample, claims)
+    is_credited, is_known = (
+        store.entities["is_credited"][entities],
+        store.entities["judge"][entities] == BY_TRUTH,
+    )
+    # The checks of labels are of what the model believes by itself, so they leave known facts out.
+    if len(checked := entities[is_credited & (numeric | ~is_known)]):
+        checked = entities_with(store, checked, MOST_CLAIMS)
+        checks = _check_numbers(store, checked) if numeric else _check_labels(sample, checked)
+        count = int(store.entities["voices"]["count"][checked].sum())
+        training.own = replace(training.own, claims=count, checks=checks)
     if len(known := entities[is_credited & is_known]):
-        contest, scores = contest_on_facts(sample, entities_with(store, known, MOST_HELD_OUT_CLAIMS))
-        findings = replace(findings, contest=contest, brier_scores=scores)
-    return findings
+        set_models(store, sample.attribute, training)
+        hold_contest = contest_on_numbers if numeric else contest_on_labels
+        contest, misfits = hold_contest(sample, entities_with(store, known, MOST_HELD_OUT_CLAIMS))
+        training.own = replace(training.own, contest=contest, misfits=misfits)
 
 
 def set_models(store: Store, attribute: Attribute, training: Training) -> None:
@@ -47,7 +53,10 @@ def set_models(store: Store, attribute: Attribute, training: Training) -> None:
     facts, findings = store.attributes["facts"][attribute.id], training.own + training.peers
     for name, value in findings.checks._asdict().items():
         facts[name] = value
-    facts["sharpness"] = best_sharpness(findings.brier_scores[facts["learner"]])
+    facts["sharpness"] = best_sharpness(findings.misfits[facts["learner"]])
+    if not findings.contest.labels:
+        # Plain votes only break ties that the model should not have been sure of. They add no confidence.
+        facts["sharpness"] = 1 / (1 + findings.checks.vote_weight / VOTE_LOG_ODDS)
     counts = pooled_counts(store, attribute)
     for learner, its_counts in ((EM, counts.sum(axis=0)), (ERM, counts[BY_TRUTH])):
         if fit := training.priors.fits.get(LEARNER_FITS[learner]):
@@ -66,7 +75,13 @@ def _count_classes(sample: Sample, claims: Claims) -> None:
     sample.store.fit_confusions(int(sample.facts["classes"]))
 
 
-def _check(sample: Sample, claims: Claims) -> Checks:
+def _check_numbers(store: Store, entities: Ids) -> Checks:
+    mean, variance = calibration.spread_of_scales(*distances_on(store, entities))
+    return Checks(log_scale=mean, log_scale_variance=variance)
+
+
+def _check_labels(sample: Sample, entities: Ids) -> Checks:
+    claims = claims_on(sample.store, entities, numeric=False)
     store, classes, random = sample.store, int(sample.facts["classes"]), np.random.default_rng(0)
     ways = calibration.ways_to_be_wrong(claims)
     if not classes:

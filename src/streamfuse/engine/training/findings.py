@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.engine.training.contest import SHARPNESSES
-from streamfuse.trust.calibration import USUAL_WAYS
+from streamfuse.trust.calibration import UNLIKE, USUAL_WAYS
 from streamfuse.trust.features import Floats
 from streamfuse.trust.optimizer import Contest, LearnerReport
 from streamfuse.trust.priors import Priors
@@ -18,6 +18,8 @@ class Checks(NamedTuple):
     ways: float = USUAL_WAYS
     vote_weight: float = 0.0
     correlation: float = 0.0
+    log_scale: float = 0.0
+    log_scale_variance: float = UNLIKE
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Findings:
     """How many reports the checks rest on."""
     checks: Checks = field(default_factory=Checks)
     contest: Contest = field(default_factory=Contest)
-    brier_scores: Floats = field(default_factory=lambda: np.zeros((2, len(SHARPNESSES))))
+    misfits: Floats = field(default_factory=lambda: np.zeros((2, len(SHARPNESSES))))
+    """How badly confidences or intervals fit held-out truths, by learner and sharpness."""
 
     def __add__(self, other: "Findings") -> "Findings":
         share = other.claims / max(self.claims + other.claims, 1)
@@ -41,7 +44,7 @@ class Findings:
                 )
             ),
             Contest(*np.add(self.contest, other.contest).tolist()),
-            self.brier_scores + other.brier_scores,
+            self.misfits + other.misfits,
         )
 
 

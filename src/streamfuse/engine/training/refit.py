@@ -23,10 +23,6 @@ MOST_CLAIMS = 4_000
 """For the agreement between sources, and for counting classes."""
 
 
-def holds_facts(attribute: Attribute) -> bool:
-    return attribute.settings.static and attribute.kind == "label"
-
-
 def set_learner(record: Record, report: LearnerReport) -> int:
     learner = record["facts"]["learner"] = ERM if report.learner == "erm" else EM
     record["consensus_weight"] = ERM_CONSENSUS_WEIGHT if learner == ERM else 1.0
@@ -38,8 +34,7 @@ def apply_priors(
 ) -> None:
     store = catalog.store
     rows = features.rows(map(catalog.source_names.__getitem__, ids.tolist()))
-    learner = int(store.attributes["facts"]["learner"][attribute.id])
-    priors.apply(store.sources, ids, features.design(rows, priors.columns), learner)
+    priors.apply(store.sources, ids, features.design(rows, priors.columns))
     estimate_sources(store.attributes, store.sources, ids)
 
 
@@ -47,28 +42,30 @@ def refit(catalog: Catalog, attribute: Attribute, features: FeatureTable, traini
     sample, store, numeric = Sample(catalog, attribute, features), catalog.store, attribute.kind == "number"
     if not len(sample.sources):
         return
-    before, has_facts = training.report, holds_facts(attribute)
+    before, static = training.report, attribute.settings.static
     claims = claims_on(store, entities_with(store, sample.entities, MOST_CLAIMS), numeric)
-    if has_facts:
+    if static and not numeric:
         training.priors = Priors(
             sample.columns, fit_fact_priors(store.sources, sample.fitted, sample.fitted_design)
         )
-        apply_priors(catalog, attribute, training.priors, features, sample.sources)
-        training.own = study_facts(sample, claims, training)
+    elif sample.columns.names or training.priors.fits:
+        fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record)
+        training.priors = Priors(sample.columns, fits)
+    if static:
+        if sample.truths:
+            apply_priors(catalog, attribute, training.priors, features, sample.sources)
+        study_facts(sample, claims, training)
         contest = (training.own + training.peers).contest
     else:
         contest = contest_on_sources(store.sources, sample.fitted, sample.truths, numeric)
 
     report = _choose(attribute, sample, claims, contest)
     learner = set_learner(sample.record, report)
-    if has_facts:
+    if static:
         set_models(store, attribute, training)
-    elif sample.columns.names or training.priors.fits:
-        fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record, learner)
-        training.priors = Priors(sample.columns, fits)
     training.report = report._replace(weights=training.priors.weights(learner))
     is_news = report.learner != (before.learner if before else "em")
-    if training.priors.fits or is_news:
+    if training.priors.fits or is_news or static:
         apply_priors(catalog, attribute, training.priors, features, as_ids(attribute.sources.values()))
     if is_news or (report.labels and not (before and before.labels)):
         log.info("%s", report.describe())

@@ -8,7 +8,7 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.store import Store
 from streamfuse.trust.calibration import Claims
-from streamfuse.trust.features import NO_COLUMNS, Design, FeatureTable
+from streamfuse.trust.features import NO_COLUMNS, Design, FeatureTable, Floats
 from streamfuse.trust.priors import totals_of
 from streamfuse.trust.records import Record, Table
 
@@ -32,21 +32,40 @@ def entities_with(store: Store, entities: Ids, most_claims: int) -> Ids:
     return spread(entities, max(1, len(entities) * most_claims // max(claims, 1)))
 
 
-def claims_on(store: Store, entities: Ids, numeric: bool) -> Claims:
-    """Each source's latest value. Numbers fall in bins of the entity's scale, around its value."""
+def _standing(store: Store, entities: Ids) -> tuple[Ids, Ids, Floats]:
+    """Of each source's latest report: its entity's place, its voice, and its value."""
     voices, table = store.held("voices", entities), store.entities
     entity = np.repeat(np.arange(len(entities)), table["voices"]["count"][entities])
     source, held = store.voices["source"][voices], store.voices["held"][voices]
     standing = (held > 0) & ~store.sources["is_truth"][source]
-    voices, entity = voices[standing], entity[standing]
-    value: Table = store.reports["value"][voices, held[standing] - 1]
+    return entity[standing], voices[standing], store.reports["value"][voices[standing], held[standing] - 1]
+
+
+def _errors(store: Store, owners: Ids, values: Floats) -> Floats:
+    blocks = store.entities["updates"]
+    errors: Floats = values - store.updates["value"][blocks["start"][owners] + blocks["count"][owners] - 1]
+    return errors
+
+
+def claims_on(store: Store, entities: Ids, numeric: bool) -> Claims:
+    """Numbers fall in bins of the entity's scale, around its value."""
+    entity, voices, values = _standing(store, entities)
     if numeric:
-        owners = entities[entity]
-        newest = table["updates"]["start"][owners] + table["updates"]["count"][owners] - 1
-        distance = (value - store.updates["value"][newest]) / table["scale"][owners]
-        value = distance.round().clip(-FURTHEST_BIN, FURTHEST_BIN) + FURTHEST_BIN
-    credit = store.voices["credit"][voices].astype(np.float64)
-    return Claims(entity, source[standing].astype(np.int64), value.astype(np.int64), credit)
+        bins = _errors(store, entities[entity], values) / store.entities["scale"][entities[entity]]
+        values = np.nan_to_num(bins).round().clip(-FURTHEST_BIN, FURTHEST_BIN) + FURTHEST_BIN
+    source, credit = (
+        store.voices["source"][voices].astype(np.int64),
+        store.voices["credit"][voices].astype(np.float64),
+    )
+    return Claims(entity, source, values.astype(np.int64), credit)
+
+
+def distances_on(store: Store, entities: Ids) -> tuple[Ids, Floats]:
+    """For each standing number, its entity's place and its distance from the lower median there."""
+    entity, _, values = _standing(store, entities)
+    counts = np.bincount(entity)
+    medians = values[np.lexsort((values, entity))][np.cumsum(counts) - counts // 2 - 1]
+    return entity, np.abs(values - medians[entity])
 
 
 class Sample:

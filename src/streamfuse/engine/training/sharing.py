@@ -40,14 +40,14 @@ def _describe(training: Training, record: Record) -> dict[str, Any] | None:
             name: [fit.intercept, fit.weights.tolist(), fit.strength]
             for name, fit in training.priors.fits.items()
         },
-        "findings": [own.claims, list(own.checks), list(own.contest), own.brier_scores.tolist()],
+        "findings": [own.claims, list(own.checks), list(own.contest), own.misfits.tolist()],
         "classes": int(record["facts"]["classes"]),
     }
 
 
 def findings_in(stored: dict[str, Any]) -> Findings:
-    claims, checks, contest, brier_scores = stored["findings"]
-    return Findings(claims, Checks(*checks), Contest(*contest), np.array(brier_scores))
+    claims, checks, contest, misfits = stored["findings"]
+    return Findings(claims, Checks(*checks), Contest(*contest), np.array(misfits))
 
 
 def adopt(stored: dict[str, Any], training: Training, record: Record) -> None:

@@ -16,7 +16,7 @@ from streamfuse.engine.training import sharing
 from streamfuse.engine.training.backlog import Backlog
 from streamfuse.engine.training.facts import set_models
 from streamfuse.engine.training.findings import Findings, Training
-from streamfuse.engine.training.refit import apply_priors, holds_facts, refit
+from streamfuse.engine.training.refit import apply_priors, refit
 from streamfuse.engine.training.sample import as_ids
 from streamfuse.trust.features import FeatureTable
 from streamfuse.trust.optimizer import LearnerReport
@@ -106,7 +106,7 @@ class Trainer:
             if not training.report:
                 sharing.adopt(stored, training, store.attributes[attribute.id])
                 self._primed = 0
-            if holds_facts(attribute):
+            if attribute.settings.static:
                 set_models(store, attribute, training)
 
     def forget(self, of_peers: bool) -> None:

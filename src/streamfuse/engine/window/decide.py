@@ -3,6 +3,7 @@
 import math
 
 from streamfuse.engine.facts.election import elect_fact
+from streamfuse.engine.facts.numbers import measure_scale, read_fact
 from streamfuse.engine.window.ballot import gather
 from streamfuse.engine.window.edit import jitter_of
 from streamfuse.engine.window.labels import elect_label
@@ -56,6 +57,8 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
         earliest = window.updates[index - 1].time if index else -math.inf
         update.first_seen, update.time, update.blur = first, min(first, max(time, earliest)), blur
 
+    if window.attribute.is_static and window.attribute.is_numeric:
+        window.entity.scale = measure_scale(window, ballot, count)
     truth = known_value(window, ballot, count)
     if truth != NOBODY or (update.is_known and update.kept_weight > 0):
         update.value = update.kept_value if truth == NOBODY else ballot.votes[truth].value
@@ -66,7 +69,11 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
         return True
     update.is_known = False
     if window.attribute.is_numeric:
-        update.reading, update.precision, update.confidence = read_number(window, ballot, count, index)
+        if window.attribute.is_static:
+            update.reading, update.precision, update.confidence = read_fact(window, ballot, count)
+            update.precision *= window.attribute.facts.sharpness**2
+        else:
+            update.reading, update.precision, update.confidence = read_number(window, ballot, count, index)
         if update.precision > 0:
             update.value, update.variance = update.reading, 1 / update.precision
     else:

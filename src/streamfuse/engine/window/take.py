@@ -2,7 +2,6 @@
 
 import math
 
-from streamfuse.engine.facts.tally import holds_facts
 from streamfuse.engine.window.align import align, question_lone_update, unmap, update_at
 from streamfuse.engine.window.ballot import gather
 from streamfuse.engine.window.decide import decide, smooth
@@ -98,7 +97,7 @@ def _take_at_rest(window: Window, scratch: Scratch, voice_index: int, slot: int,
                     window.reports[other, held - 1].update = EXPIRED
     _rest(window, scratch)
     report.is_settled = True
-    if not learning or entity.updates.count == 0 or holds_facts(window.attribute):
+    if not learning or entity.updates.count == 0 or window.attribute.is_static:
         return
     if is_truth:
         _judge_votes(window, scratch, 0, report.value)
