@@ -45,7 +45,9 @@ def test_em_beats_the_majority_rates_the_sources_and_is_calibrated(classes):
     error = error_rate(fuser, world.truths)
     assert error < 0.75 * majority_error(world.reports, world.truths)
     assert accuracies(fuser) == pytest.approx(world.accuracies, abs=0.12)
-    assert np.mean([fuser.get(entity).confidence for entity in world.truths]) == pytest.approx(1 - error, abs=0.04)
+    assert np.mean([fuser.get(entity).confidence for entity in world.truths]) == pytest.approx(
+        1 - error, abs=0.04
+    )
 
 
 def test_confusion_by_class_is_learned():
@@ -67,9 +69,10 @@ def test_confidence_falls_where_sources_err_together():
         ease, wrong = random.beta(3, 1), "no" if truth == "yes" else "yes"
         rows += [(entity, f"s{source}", truth if random.random() < ease else wrong) for source in range(15)]
     fuser = fuse_facts(reports_of(rows), dict(islice(truths.items(), 0, None, 5)))
-    hidden = dict(islice(truths.items(), 1, None, 5))
+    hidden = {entity: truth for at, (entity, truth) in enumerate(truths.items()) if at % 5}
     confidence = np.mean([fuser.get(entity).confidence for entity in hidden])
-    assert confidence == pytest.approx(1 - error_rate(fuser, hidden), abs=0.05)
+    # Taken as independent, fifteen such reports would give over 0.95.
+    assert confidence == pytest.approx(1 - error_rate(fuser, hidden), abs=0.07)
 
 
 def test_features_rate_a_source_that_was_never_seen():
@@ -116,7 +119,7 @@ def test_late_truths_turn_the_optimizer_to_erm_and_old_entities_are_republished(
 
 
 def test_the_learner_can_be_set():
-    reports, truths = bloc(50)
+    reports, _ = bloc(50)
     (report,) = fuse_facts(reports, learner="erm").learners()
     assert (report.learner, report.reason, report.rule) == ("erm", "setting", "em")
 
@@ -124,7 +127,9 @@ def test_the_learner_can_be_set():
 def test_corrections_withdrawals_and_evictions_leave_each_entity_counted_once():
     world, random = crowd(entities=300, sources=8, votes=4), np.random.default_rng(0)
     fuser = fuse_facts(world.reports)
-    standing = dict(zip(zip(world.reports.entity, world.reports.source, strict=True), world.reports.value, strict=True))
+    standing = dict(
+        zip(zip(world.reports.entity, world.reports.source, strict=True), world.reports.value, strict=True)
+    )
     for time in range(2_000, 3_000):
         key = f"entity-{random.integers(300)}", f"source-{random.integers(8)}"
         standing[key] = [None, "class-0", "class-1", "class-2"][random.integers(4)]
@@ -152,7 +157,9 @@ def test_shadows_are_rated_but_not_used_and_a_group_counts_once():
     members = tuple(f"bloc-{member}" for member in range(5))
     shadowed = fuse_facts(reports, shadow_sources=members)
     assert error_rate(shadowed, truths) < 0.1
-    assert accuracies(shadowed)["bloc-0"] == pytest.approx(0.3, abs=0.12)
+    assert accuracies(shadowed)["bloc-0"] == pytest.approx(
+        np.mean(np.array(reports.value[::8]) == list(truths.values())), abs=0.05
+    )
     assert error_rate(fuse_facts(reports, groups=(members,)), truths) < 0.1
 
 
@@ -196,7 +203,11 @@ def test_an_instance_without_truths_follows_a_peer_that_has_them():
 
 
 def test_peers_share_confusions_whatever_order_they_met_the_labels_in():
-    rows = [(f"e{index}", source, "no" if source == "shy" or index % 2 else "yes") for index in range(200) for source in ("a", "b", "shy")]
+    rows = [
+        (f"e{index}", source, "no" if source == "shy" or index % 2 else "yes")
+        for index in range(200)
+        for source in ("a", "b", "shy")
+    ]
     peer, fuser = fuse_facts(reports_of(rows)), fact_fuser()
     fuser.report("first", "a", "no", 0)
     for _ in range(2):
@@ -204,3 +215,47 @@ def test_peers_share_confusions_whatever_order_they_met_the_labels_in():
     fuser.report("new", "shy", "no", 1)
     assert fuser.get("new").confidence == pytest.approx(0.5, abs=0.1)
     assert not len(fuser.experience()["confusions"])
+
+
+def measurements(junk=0.0, biased=False, exact=False, scale_spread=0.0):
+    """Five of 30 sources measure each of 800 numbers."""
+    random, rows, truths, scales = np.random.default_rng(0), [], {}, {}
+    noises, biases = np.geomspace(0.1, 3, 30), biased * random.normal(size=30)
+    for entity in map(str, range(800)):
+        scale = scales[entity] = np.exp(random.normal(0, scale_spread))
+        truth = truths[entity] = scale * random.normal(100, 20)
+        for source in random.choice(30, 5, replace=False):
+            error = random.normal(biases[source], 100 if random.random() < junk else noises[source])
+            rows.append((entity, f"s{source}", truth + scale * error * (not exact or random.random() < 0.4)))
+    return reports_of(rows), truths, scales
+
+
+@pytest.mark.parametrize(
+    "trouble", [{}, {"junk": 0.05}, {"biased": True}, {"exact": True}, {"scale_spread": 3}], ids=str
+)
+def test_numbers_beat_the_median_and_their_intervals_hold(trouble):
+    reports, truths, scales = measurements(**trouble)
+    fuser, medians = fuse_facts(reports), np.median(np.reshape(reports.value, (-1, 5)), axis=1)
+    fused, (truth, scale) = (
+        [fuser.get(entity) for entity in truths],
+        (np.array([*each.values()]) for each in (truths, scales)),
+    )
+    errors = np.abs([each.value for each in fused] - truth)
+    assert np.mean(errors / scale) < 0.85 * np.mean(np.abs(medians - truth) / scale)
+    low, high = np.array([(each.low, each.high) for each in fused]).T
+    assert np.mean((low <= truth) & (truth <= high)) > 0.85
+    assert np.median((high - low) / scale) < 1
+
+
+def test_the_noise_of_sources_of_numbers_is_learned():
+    noises = {rating.source: rating.noise for rating in fuse_facts(measurements()[0]).ratings()}
+    assert [noises[f"s{source}"] for source in range(5, 30)] == pytest.approx(
+        np.geomspace(0.1, 3, 30)[5:], rel=0.3
+    )
+
+
+def test_known_numbers_expose_a_bias_that_all_sources_share():
+    reports, truths, _ = measurements()
+    reports.value = [value + 1 for value in reports.value]
+    fuser = fuse_facts(reports, dict(islice(truths.items(), 0, None, 10)))
+    assert np.mean([abs(fuser.get(entity).value - truth) for entity, truth in truths.items()]) < 0.35

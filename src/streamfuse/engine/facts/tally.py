@@ -126,10 +126,8 @@ def credit(window: Window, ballot: Ballot) -> None:
     if is_numeric:
         _credit_numbers(window, backers)
     entity.is_credited = claims > (0 if update.is_known else 1)
-    entity.judge, entity.classes = (
-        BY_TRUTH if update.is_known else BY_CONSENSUS,
-        window.attribute.facts.classes,
-    )
+    entity.judge = BY_TRUTH if update.is_known else BY_CONSENSUS
+    entity.classes = window.attribute.facts.classes
     tally(window, ballot, 1.0)
 
 

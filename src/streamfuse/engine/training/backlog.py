@@ -6,7 +6,7 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
 from streamfuse.engine.training.sample import as_ids
-from streamfuse.trust.features import dot
+from streamfuse.trust.features import Floats, dot
 
 FACT_SHIFT = 0.001
 SHIFT = 0.02
@@ -29,6 +29,11 @@ class Backlog:
         taken, self.waiting = self.waiting[:most], self.waiting[most:]
         return taken
 
+    def note(self, shifts: Floats) -> None:
+        """Of sources whose features have changed, which may be too new to have been seen by `review`."""
+        if np.abs(shifts).max(initial=0) > SOURCE_SHIFT:
+            self._rules = np.empty(0)
+
     def review(self, store: Store, attribute: Attribute) -> None:
         """Line up all entities if trust has shifted since they last were. A pass under way ends first."""
         self.turn += 1
@@ -40,12 +45,12 @@ class Backlog:
         rules = np.r_[facts["learner"], facts["classes"], calibration]
         known = len(self._reliabilities)
         shifts = np.abs(reliabilities[:known] - self._reliabilities) * (reports[:known] > 0)
+        shifted = dot(shifts, reports[:known]) + reports[known:].sum()
         if (
             not len(self._rules)
             or np.abs(rules - self._rules).max() > RULE_SHIFT
             or shifts.max(initial=0) > SOURCE_SHIFT
-            or dot(shifts, reports[:known])
-            > (FACT_SHIFT if attribute.settings.static else SHIFT) * reports.sum()
+            or shifted > (FACT_SHIFT if attribute.settings.static else SHIFT) * reports.sum()
         ):
-            self.waiting, self._rules, known = as_ids(attribute.entities.values()), rules, 0
-        self._reliabilities = np.r_[self._reliabilities[:known], reliabilities[known:]]
+            self.waiting = as_ids(attribute.entities.values())
+            self._reliabilities, self._rules = reliabilities, rules

@@ -80,7 +80,10 @@ class Trainer:
                 renewed = as_ids([attribute.sources[source] for source in attribute.sources.keys() & changed])
                 ids = np.r_[first + np.flatnonzero(owners == attribute.id), renewed]
                 if len(ids):
+                    heard = renewed[self._store.sources["reports"][renewed] > 0]
+                    before = self._store.sources["reliability"][heard]
                     apply_priors(catalog, attribute, training.priors, self._table, ids)
+                    self._backlogs[name].note(self._store.sources["reliability"][heard] - before)
 
     def experience(self) -> Snapshot:
         return sharing.collect(self._catalog, self.trainings)
