@@ -124,7 +124,7 @@ def test_the_learner_can_be_set():
     assert (report.learner, report.reason, report.rule) == ("erm", "setting", "em")
 
 
-def test_corrections_withdrawals_and_evictions_leave_each_entity_counted_once():
+def test_corrections_withdrawals_and_truths_leave_each_entity_counted_once():
     world, random = crowd(entities=300, sources=8, votes=4), np.random.default_rng(0)
     fuser = fuse_facts(world.reports)
     standing = dict(
@@ -259,3 +259,11 @@ def test_known_numbers_expose_a_bias_that_all_sources_share():
     reports.value = [value + 1 for value in reports.value]
     fuser = fuse_facts(reports, dict(islice(truths.items(), 0, None, 10)))
     assert np.mean([abs(fuser.get(entity).value - truth) for entity, truth in truths.items()]) < 0.35
+
+
+def test_entities_restored_without_their_totals_are_counted_anew():
+    reports, truths, _ = measurements()
+    before, after = fuse_facts(reports, dict(islice(truths.items(), 20))), fact_fuser()
+    after.load(before.dump(before.keys()))
+    after.revisit()
+    assert np.mean([abs(after.get(entity).value - truth) for entity, truth in truths.items()]) < 0.3

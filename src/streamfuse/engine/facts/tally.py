@@ -53,6 +53,9 @@ def _recall_beliefs(window: Window, ballot: Ballot, classes: int) -> None:
 def _add(mean: Record, value: float, sign: float) -> None:
     mean.weight += sign
     mean.total += sign * value
+    # After a crash, entities can be newer than the totals, which then never held what is taken out.
+    if mean.weight <= 0:
+        mean.weight = mean.total = 0
 
 
 @kernel

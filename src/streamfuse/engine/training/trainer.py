@@ -74,6 +74,8 @@ class Trainer:
         self._primed, self._changed = count, set()
         self._store.fit_confusions()
         owners = self._store.sources["attribute"][first:count]
+        static = first + np.flatnonzero(self._store.attributes["is_static"][owners])
+        estimate_sources(self._store.attributes, self._store.sources, static)
         for name, training in self.trainings.items():
             if training.priors.fits:
                 attribute = catalog.attributes[name]
