@@ -12,7 +12,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks.daemon.speed import rate
+from benchmarks.daemon.stand import Stand, new_name, stand
 from streamfuse import Fuser, Reports
 from streamfuse.analysis.simulate import simulate
 from tools.traffic import payloads
@@ -102,8 +105,19 @@ def wall_seconds(*command: object) -> float:
 
 
 class Bench:
-    def __init__(self, folder: Path, repeats: int) -> None:
-        self._folder, self._repeats = folder, repeats
+    def __init__(self, stack: ExitStack, repeats: int) -> None:
+        self._stack, self._repeats = stack, repeats
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+    @cached_property
+    def _kafka(self) -> Stand:
+        return self._stack.enter_context(stand())
+
+    def daemon_seconds(self, reports: Reports) -> float:
+        kafka, name = self._kafka, new_name()
+        kafka.send(topic := kafka.topic(), reports)
+        process = kafka.daemon(name, topic, "confluent").process
+        return len(reports) / rate(kafka, name, topic, len(reports), process).cpu
 
     def command(self, name: str, shape: Shape) -> list[object]:
         reports, truth = feeds(shape)
@@ -121,8 +135,8 @@ class Bench:
     def cost(self, interface: str, shape: Shape) -> float:
         """CPU µs a report."""
         reports = feeds(shape)[0]
-        if interface in PYTHON:
-            return 1e6 * self.best(PYTHON[interface], reports) / len(reports)
+        if measure := (PYTHON | {"daemon": self.daemon_seconds}).get(interface):
+            return 1e6 * self.best(measure, reports) / len(reports)
         tiny = TINY._replace(kind=shape.kind, suffix=shape.suffix)
         start_up = self.best(cpu_seconds, *self.command(interface, tiny), at_least=2)
         return 1e6 * (self.best(cpu_seconds, *self.command(interface, shape)) - start_up) / len(reports)
@@ -146,7 +160,7 @@ def by_report(reports: Reports) -> float:
 
 PYTHON = {"columns": by_columns, "report": by_report}
 # The slower interfaces are usually given less.
-SHARES = {"fuse": 1, "columns": 1, "report": 10, "evaluate": 4, "history": 20}
+SHARES = {"fuse": 1, "daemon": 1, "columns": 1, "report": 10, "evaluate": 4, "history": 20}
 
 
 def sized(shape: Shape, share: int, factor: int) -> Shape:
@@ -166,13 +180,13 @@ def main() -> None:
     Fuser.compile()
     table = Table("interface", "input", "reports", "entities", "CPU µs a report", "× plain script", box=None)
     ratios = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), options.repeats)
+    with ExitStack() as stack:
+        bench = Bench(stack, options.repeats)
         help_seconds = bench.best(wall_seconds, *STREAMFUSE, "--help", at_least=5)
         start_seconds = bench.best(wall_seconds, *bench.command("fuse", TINY), at_least=3)
         for interface, name, factor in product(options.interfaces, options.shapes, options.factors):
             shape = sized(SHAPES[name], SHARES[interface], factor)
-            if interface in PYTHON and shape.suffix != USUAL.suffix:
+            if interface in (*PYTHON, "daemon") and shape.suffix != USUAL.suffix:
                 continue
             cost, ratio = bench.cost(interface, shape), ""
             if interface == "fuse":
