@@ -66,10 +66,18 @@ def of_history(case: Case, **options: Any) -> Errors:
     return errors._replace(log_likelihood=found.log_likelihood, length=len(found.updates) / len(case.truth))
 
 
-def of_b3(case: Case) -> Errors:
-    """Each stream's lag and the timeout are chosen with the truth in hand, which history never sees."""
+def of_b3(case: Case, knows_lags: bool = False) -> Errors:
+    """The streams are aligned with each other as in §7.1 or, if it `knows_lags`, with the truth.
+
+    Either way it gets the timeout with the least error.
+    """
     book = Codebook(case.reports)
     reports, truth = book.track(case.reports), book.track(case.truth)
-    aligned = baselines.aligned(reports, baselines.fixed_lags(reports, truth, numeric=True))
+    aligned = reports
+    for _ in range(1 if knows_lags else 3):
+        reference = (
+            truth if knows_lags else baselines.consensus(aligned, True, baselines.spacing(reports) / 2)
+        )
+        aligned = baselines.aligned(reports, baselines.fixed_lags(reports, reference, numeric=True))
     tried = (baselines.consensus(aligned, True, timeout) for timeout in baselines.timeouts(reports))
     return min(_errors(answers, truth) for answers in tried)

@@ -17,7 +17,11 @@ LATTICE_CELLS = 4_000_000  # bounds the room for new updates where a stream has 
 
 
 def sweep(problem: Problem, mode: int, random: np.random.Generator, daring: bool = False) -> None:
-    """Realign every stream once. Neighbouring blocks share a pinned update, at a place that moves each time."""
+    """Realign every stream once. Neighbouring blocks share a pinned update, at a place that moves.
+
+    A stream that creates an update is outvoted by the silence of the others before they can follow it. A
+    `daring` pass lets it try, and the next pass removes what nobody followed.
+    """
     reports, entity, lengths = problem.reports, problem.told.entity, problem.lengths
     width = _width(problem) * (2 if mode == BUILD else 1)
     offset = np.where(lengths > 1.5 * width, random.integers(width), -1)[entity]

@@ -95,12 +95,8 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     entities["rate"] = entities["updates"] / (span + spacing)
 
     streams["lag"] = lags[told.source[opens]] + 0.25 * spacing
-    streams["wild"], streams["vote"], streams["odds"], streams["stride"] = (
-        0.1 if discrete else 0.02,
-        1,
-        2,
-        1.3,
-    )
+    streams["wild"], streams["vote"] = 0.1 if discrete else 0.02, 1
+    streams["odds"], streams["stride"] = 2, 1.3
     rate = entities["rate"][told.entity[opens]]
     streams["stray_rate"], streams["revise_rate"] = 0.01 * rate, 0.01 * rate
     streams["repeat_rate"] = (0.001 + reports["unchanged"].mean()) * rate

@@ -54,13 +54,17 @@ def _gather(model: Model, reports: Records, window: Window, count: int) -> None:
     for slot in range(1, count + 1):
         times[slot] = updates[slot].first
     solve_times(times, 1, count + 1, EPSILON)
-    later = math.inf
     updates[0].time, updates[count + 1].time = -math.inf, math.inf
+    crowd = 0
     for slot in range(count, 0, -1):
-        update = updates[slot]
-        update.latest = times[slot]
+        update, later = updates[slot], updates[slot + 1].time
         # Algorithm 2 gives the mode. The median lies a little earlier, and leaves the first reporter a lag.
-        later = update.time = min(update.latest, later) - math.log(2) / update.haste
+        # Updates that push each other back share that margin, or it would add up without end.
+        crowd = crowd + 1 if later < times[slot] else 1
+        update.latest, update.time = (
+            times[slot],
+            min(times[slot], later) - math.log(2) / (crowd**2 * update.haste),
+        )
 
 
 @kernel
