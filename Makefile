@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: kafka chaos bench install demo test lint check-install bench-breadth clean
+.PHONY: paper kafka chaos bench install demo test lint check-install bench-breadth clean
 
 install: $(INSTALLED)
 
@@ -33,6 +33,9 @@ build/quix/.installed:
 
 bench: $(INSTALLED) build/quix/.installed
 	$(BIN)/python -m benchmarks.daemon.speed --quix-python build/quix/bin/python
+
+paper: $(INSTALLED)
+	$(BIN)/python -m benchmarks.paper $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
