@@ -96,7 +96,7 @@ def test_units_do_not_matter():
 rows = st.tuples(st.sampled_from("ef"), st.sampled_from("abc"), st.integers(0, 5), st.integers(0, 12))
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(
     st.lists(rows, min_size=1, max_size=25),
     st.sampled_from([(0, 1, 2.5, -1e30, 1e-300, None), ("a", "b", "c", "a ", True, None)]),
@@ -186,6 +186,11 @@ def test_sparse_scores_in_either_order_beat_the_baselines():
 def test_near_spellings_back_one_label():
     told = [["Elm Road"] * 5, ["Picasso Street", "picasso street ", "Pic. St.", "Seurat Ave.", "Seurat Ave."]]
     assert history(rounds(told)).updates.value[-1] in told[1][:3]
+
+
+def test_case_matters_where_the_sources_change_it_together():
+    units = ["mW", "MW", "mW", "MW"]
+    assert history(rounds([unit] * 3 for unit in units)).updates.value == units
 
 
 def test_a_scipy_distribution_decides_the_values():

@@ -15,7 +15,7 @@ from streamfuse.analysis.columns import (
     run_starts,
     select,
 )
-from streamfuse.analysis.history.labels import LabelTables
+from streamfuse.analysis.history.labels import LabelTables, unify_spellings
 from streamfuse.analysis.history.particles import Distribution
 from streamfuse.analysis.history.problem import pose
 from streamfuse.analysis.history.result import SourceFit, published, refilter, source_fits
@@ -125,6 +125,8 @@ def _attribute_history(
     )
     names = [name or "" for name in book.sources.spell(sources)]
 
+    if not book.numeric:
+        coded = unify_spellings(coded, book.decode(values))
     problem = pose(coded, discrete, options.paper, 1 if settings.static else options.length, settings)
     tables = LabelTables(problem, book.decode(values), settings) if discrete else None
     scores = search(problem, tables, _groups(names, settings), options.method, options.rounds, options.seed)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from streamfuse.analysis.columns import Floats, Integers
+from streamfuse.analysis.columns import Floats, Integers, Names, Track, run_starts
 from streamfuse.analysis.history.chances import likenesses
 from streamfuse.analysis.history.problem import Problem
 from streamfuse.analysis.history.records import PairTable
@@ -102,6 +102,25 @@ class LabelTables:
         return sparse.csr_array(
             (np.ones(len(pairs[0])) if weights is None else weights, pairs), (self._size,) * 2
         )
+
+
+def unify_spellings(track: Track, labels: list[Value]) -> Track:
+    """Give labels that differ only in case or spacing the commonest spelling. `track.value` indexes `labels`.
+
+    They stay apart if two sources switch straight from one to another, as they would on a true change.
+    """
+    folded = Names[object]().codes(
+        spell(label) if isinstance(label, str) else code for code, label in enumerate(labels)
+    )
+    told = track.take(np.lexsort((track.source, track.entity)))
+    codes = told.value.astype(np.int64)
+    switches = run_starts(codes) & ~run_starts(told.entity, told.source, folded[codes])
+    switchers = np.unique([folded[codes][switches], told.source[switches]], axis=1)[0]
+    apart = np.bincount(switchers, minlength=len(labels)) > 1
+    order = np.lexsort((-np.bincount(codes), folded))
+    commonest = order[run_starts(folded[order])]
+    unified = np.where(apart[folded], np.arange(len(labels)), commonest[folded])
+    return track._replace(value=unified[track.value.astype(np.int64)].astype(np.float64))
 
 
 def _name(label: Value) -> str:

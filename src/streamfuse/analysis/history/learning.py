@@ -13,6 +13,7 @@ from streamfuse.model.densities import LAG_SHAPE
 SHORTEST_LAG = 1e-3  # of the time between a source's reports
 REACH = 4.0  # a stream is listening within this many of its usual intervals of one of its reports
 WORST_NOISE = 10.0  # steps; anything further out is wild
+BELL_INFORMATION = 0.8  # what a report tells under Student's t with 7 degrees, against its weight
 BEST_NOISE = 0.1  # of the median stream's; bounds the weight of sources that merely agree with each other
 
 
@@ -139,9 +140,11 @@ def _learn_noise(problem: Problem) -> None:
     weight = voting * reports["weight"] * streams["variance"][stream]
     error = np.where(weight > 0, reports["value"] - update["value"], 0.0)
     counts = problem.by_stream(voting * reports["ordinary"])
-    freedom = voting * (
-        reports["ordinary"] - reports["weight"] * streams["vote"][stream] * update["variance"]
+    own_precision = reports["weight"] * streams["vote"][stream]
+    others = (1 / update["variance"] - own_precision).clip(0) * (
+        1.0 if problem.model.paper else BELL_INFORMATION
     )
+    freedom = voting * reports["ordinary"] * others / (others + own_precision + 1e-300)
     own = _rescaled(problem, streams["variance"], weight * error**2, freedom)
 
     # Entities differ in scale, so sources are compared in units of each entity's usual noise.

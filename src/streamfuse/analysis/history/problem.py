@@ -11,6 +11,8 @@ from streamfuse.analysis.history.records import ENTITY, REPORT, STREAM, UPDATE, 
 from streamfuse.analysis.history.sweeps import crude_slots
 from streamfuse.engine.settings import AttributeSettings
 
+STEADY = 10  # reports, before an offset can be called steady
+SMALLEST_SCALE = 1e-100  # its square is still a number
 NO_TABLE = PairTable(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
 
 
@@ -76,7 +78,8 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     """`track` has values in all rows, and no source twice at one instant."""
     start = track.time[track.bounds()[:-1]]
     spacing = baselines.spacing(track)
-    lags = baselines.fixed_lags(track, baselines.consensus(track, not discrete), not discrete)
+    consensus = baselines.consensus(track, not discrete)
+    lags = baselines.fixed_lags(track, consensus, not discrete)
     lags[np.bincount(track.source) < 10] = 0
 
     told = track.take(np.lexsort((track.source, track.entity)))
@@ -124,6 +127,8 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     )
     if not discrete:
         _guess_scales(problem, opens)
+        if not paper:
+            _guess_biases(problem, told.value - consensus.at(told.entity, told.time))
     return problem
 
 
@@ -133,7 +138,8 @@ def _guess_scales(problem: Problem, opens: Flags) -> None:
     entity, count = told.entity, len(entities)
 
     def typical(sizes: Floats, rows: Flags, default: float | Floats) -> Floats:
-        return 1.5 * group_medians(entity[rows], sizes[rows], count, np.divide(default, 1.5))
+        medians = group_medians(entity[rows], sizes[rows], count, np.divide(default, 1.5))
+        return np.maximum(1.5 * medians, SMALLEST_SCALE)
 
     middle = group_medians(entity, told.value, count, 0.0)
     distance = np.abs(told.value - middle[entity])
@@ -153,3 +159,12 @@ def _guess_scales(problem: Problem, opens: Flags) -> None:
         entities["quantum"][entity] / (np.pi * width * (1 + (distance / width) ** 2)) + 1e-100
     )
     problem.model.streams["variance"] = (entities["step"][problem.stream_entity] / 4) ** 2
+
+
+def _guess_biases(problem: Problem, offsets: Floats) -> None:
+    """A stream that is steadily off by more than a step would seem wild, and its bias never be learned."""
+    stream, count = problem.reports["stream"], len(problem.bias)
+    middle = group_medians(stream, offsets, count, 0.0)
+    scatter = group_medians(stream, np.abs(offsets - middle[stream]), count, 0.0)
+    problem.bias = middle * (np.abs(middle) > 3 * scatter) * (np.bincount(stream) >= STEADY)
+    problem.reports["value"] -= problem.bias[stream]
