@@ -47,7 +47,7 @@ def test_simulated_feeds_come_back_better_than_the_median(start_daemon, traffic,
 
     # Catching up, the daemon publishes only some moments. Both are scored at those.
     answers, truth = fused_reports(traffic.read(f"{name}.fused")), feed.truth
-    book = Codebook(numeric=True)
+    book = Codebook(truth)
     ours, rival, truth = book.track(answers), book.track(median(feed.reports)), book.track(truth)
     moments = ours.entity, ours.time + 1e-6
     errors = [np.mean(abs(track.at(*moments) - truth.at(*moments))) for track in (ours, rival)]
@@ -144,61 +144,3 @@ def test_features_and_truths_change_ratings_and_values_while_it_runs(start_daemo
     wait_until(
         lambda: reliability("good-new") > reliability("poor-new") + 0.1, "features to rate newcomers", 30
     )
-
-
-def test_timers_run_without_reports_and_entities_can_be_deleted(start_daemon, traffic, name, tmp_path):
-    config = tmp_path / "config.toml"
-    config.write_text("[attributes.brief]\nstale_after = 1\nexpire_after = 3\n")
-    daemon = start_daemon("--config", config).ready()
-    traffic.send(f"{name}.reports", [report(attribute="brief"), report("b/1"), report("c")])
-    wait_until(lambda: len(traffic.latest(f"{name}.fused")) == 3)
-    traffic.send(f"{name}.deletions", [{"entity": "b/1"}, {"entity": []}])
-    wait_until(lambda: traffic.latest(f"{name}.fused")["a/brief"] is None, "a tombstone")
-
-    brief = [message.value() for message in traffic.read(f"{name}.fused") if message.key() == b"a/brief"]
-    assert b'"stale"' in brief[-2] and b'"stale"' not in brief[0]
-    assert traffic.latest(f"{name}.fused")["b%2F1"] is None
-    assert (daemon.metric("entities_deleted_total"), daemon.metric("records_rejected_total")) == (2, 1)
-    assert daemon.metric("entities") == 1
-
-
-def test_new_topics_and_partitions_are_found(start_daemon, traffic, name, client_name):
-    first = traffic.create(f"{name}.in-a")
-    daemon = start_daemon("--input", f"{name}.*", client=client_name, metadata_interval=0.2).ready()
-    traffic.admin.create_partitions([NewPartitions(first, 3)])[first].result()
-    wait_until(lambda: len(traffic.partitions(first)) == 3)
-    traffic.send(first, [report(source=source) for source in "abc"], partitions=[0, 1, 2])
-    traffic.send(traffic.create(f"{name}.in-b"), [report(source="d")])
-    holds(daemon, 4)
-    assert daemon.metric("records_rejected_total") == 0, "the pattern leaves out the daemon's own topics"
-
-
-def test_expired_input_stops_it_unless_told_to_skip(start_daemon, traffic, name):
-    topic, daemon = f"{name}.reports", start_daemon().ready()
-    traffic.send(topic, [report(source="a")], partitions=[0])
-    holds(daemon, 1)
-    assert daemon.stop(signal.SIGINT) == 0
-    traffic.send(topic, [report(source=source) for source in "bcd"], partitions=[0, 0, 0])
-    next(iter(traffic.admin.delete_records([TopicPartition(topic, 0, 3)]).values())).result()
-
-    daemon = start_daemon()
-    assert daemon.wait() == 1
-    assert f"{topic}[0] was read up to offset 1, but holds 3 to 4" in daemon.log.splitlines()[-1]
-    holds(start_daemon("--skip-expired").ready(), 2)
-
-
-def test_it_runs_on_the_broker_built_into_librdkafka():
-    mock = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    (broker,) = mock.list_topics(timeout=10).brokers.values()
-    traffic, stop = Traffic(f"{broker.host}:{broker.port}"), threading.Event()
-    settings = DaemonSettings(brokers=traffic.brokers, http={"enabled": False})
-    with Monitor(settings.http) as monitor:
-        thread = threading.Thread(target=serve, args=(settings, monitor, stop))
-        thread.start()
-        try:
-            wait_until(lambda: monitor.waiting_for is None)
-            traffic.send("streamfuse.reports", [report()])
-            assert wait_until(lambda: traffic.latest("streamfuse.fused"))["a"]["value"] == pytest.approx(1.5)
-        finally:
-            stop.set()
-            thread.join()

@@ -60,7 +60,7 @@ class Feed:
             own = [record for record, place in zip(records, places, strict=True) if place == topic]
             traffic.send(topic, own, partitions=[chance.randrange(count) for _ in own])
 
-        fuser, self._book = Fuser(every_change=True), Codebook(numeric=True)
+        fuser, self._book = Fuser(every_change=True), Codebook(simulation.truth)
         fuser.ingest(simulation.reports)
         self._ideal, self._truth = self._book.track(fuser.drain()), self._book.track(simulation.truth)
 
