@@ -40,7 +40,10 @@ def crowd(
             np.arange(len(source), dtype=np.float64),
         ),
         {f"entity-{index}": f"class-{truth}" for index, truth in enumerate(truths)},
-        {name: {"tier": tier, "age": 30 + 8 * age} for name, tier, age in zip(names, tiers, ages.tolist(), strict=True)},
+        {
+            name: {"tier": tier, "age": 30 + 8 * age}
+            for name, tier, age in zip(names, tiers, ages.tolist(), strict=True)
+        },
         dict(zip(names, accuracies.tolist(), strict=True)),
     )
 

@@ -1,22 +1,15 @@
 """`streamfuse run` as a process on real Kafka."""
 
-import signal
-import threading
 import time
 
 import numpy as np
 import pytest
-from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import NewPartitions
 from scipy.stats import spearmanr
 
 from streamfuse.analysis.baselines import median
 from streamfuse.analysis.columns import Codebook
 from streamfuse.analysis.simulate import simulate
-from streamfuse.daemon.http.server import Monitor
-from streamfuse.daemon.service import serve
-from streamfuse.daemon.settings import DaemonSettings
-from tools.traffic import Traffic, fused_reports, payloads, wait_until
+from tools.traffic import fused_reports, payloads, wait_until
 
 
 def report(entity="a", source="s", value=1.5, **more):

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from streamfuse.daemon.clients.embedded import embedded_broker
 from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.service import serve
 from streamfuse.daemon.settings import DaemonSettings
@@ -79,7 +80,7 @@ def test_expired_input_stops_it_unless_told_to_skip(daemon, traffic, name):
         wait_until(lambda: metric("held_reports") == 1)
     traffic.send(topic, [report(source=source) for source in "bcd"])
     next(iter(traffic.admin.delete_records([TopicPartition(topic, 0, 3)]).values())).result()
-    with pytest.raises(UserError, match="up to offset 1, but holds 3 to 4.*--skip-expired"), daemon():
+    with pytest.raises(UserError, match=r"up to offset 1, but holds 3 to 4.*--skip-expired"), daemon():
         pass
     with daemon(skip_expired=True) as metric:
         wait_until(lambda: metric("held_reports") == 2, "the report that is left", 30)
@@ -114,9 +115,7 @@ def test_it_names_the_topics_that_are_missing_or_unsafe(daemon, traffic, name):
 
 
 def test_it_runs_on_the_broker_built_into_librdkafka():
-    mock = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    (broker,) = mock.list_topics(timeout=10).brokers.values()
-    traffic = Traffic(f"{broker.host}:{broker.port}")
-    with serving(brokers=traffic.brokers):
+    with embedded_broker() as address, serving(brokers=address):
+        traffic = Traffic(address)
         traffic.send("streamfuse.reports", [report()])
         assert wait_until(lambda: traffic.latest("streamfuse.fused"))["a"]["value"] == pytest.approx(1.5)

@@ -84,11 +84,11 @@ class Exchange:
             here = np.isin(rows.numbers[SHARD], list(self.inboxes) if direct else [])
             self._outgoing += [rows.where(~here)] if not here.all() else []
             rows = rows.where(here) if direct else NO_ROWS
-        released = [rows]
-        for inbox in inboxes:
-            # A full inbox cannot read on to hear from the sender that it waits for.
-            limit = inbox.limit(STEP_ROWS)
-            released += inbox.release(limit if inbox.paused else min(limit, self.frontier), transaction)
+        # One cut for all shards, since they share the engine's clock. A full inbox cannot read on to hear
+        # from the sender that it waits for, so then nobody is waited for.
+        cuts = [inbox.limit(STEP_ROWS) for inbox in inboxes]
+        cut = min(cuts if any(inbox.paused for inbox in inboxes) else [*cuts, self.frontier])
+        released = [rows, *(part for inbox in inboxes for part in inbox.release(cut, transaction))]
         return Rows.merged(released)
 
     def flush(self, transaction: Transaction) -> None:
