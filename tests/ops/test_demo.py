@@ -1,5 +1,6 @@
 import io
 import re
+import sys
 
 import pytest
 from rich.console import Console
@@ -7,6 +8,8 @@ from rich.console import Console
 from streamfuse.cli.demo import feeds, view
 from streamfuse.cli.demo.chart import chart
 from streamfuse.cli.demo.scores import Scores
+from streamfuse.daemon.clients.embedded import embedded_broker
+from streamfuse.errors import UserError
 
 
 def test_the_demo_fuses_and_rates_through_its_embedded_broker(streamfuse):
@@ -61,3 +64,9 @@ def test_a_frame_fits_the_terminal_and_shows_a_guest_as_text(seconds, width, hei
 
 def test_a_step_is_drawn_as_one_joined_line():
     assert chart({"": [0, 0, 1, 1]}, 0, 1, width=2, height=1).plain == "⣀⡏"
+
+
+def test_without_the_fast_extra_the_demo_says_what_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    with pytest.raises(UserError, match=r"`fast` extra.*--brokers"), embedded_broker():
+        pass

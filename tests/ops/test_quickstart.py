@@ -37,11 +37,14 @@ def test_the_pages_own_commands_fuse_two_vendors(program, brokers, tmp_path):
 
     assert shell.returncode == 0, output
     assert re.search(r"```text\n(.*?)\.\.\.", page)[1] in output
-    fused = {key: json.loads(value) for key, value in re.findall(r"^(\w+/\w+) (\{.*)$", output, re.MULTILINE)}
-    assert {key: each["value"] for key, each in fused.items()} == {
+    expected = {
         "SFO/temperature": pytest.approx(14.1, abs=0.11),
         "OAK/temperature": pytest.approx(17.05, abs=0.06),
         "SFO/sky": "fog",
         "OAK/sky": "clear",
     }
+    fused = re.findall(r"^(\w+/\w+) (\{.*)$", output, re.MULTILINE)
+    assert len(fused) == 4
+    for key, record in fused:  # a key comes twice if the vendors' reports fell into two commits
+        assert json.loads(record)["value"] == expected[key]
     assert re.search(r"Sources of temperature.*acme.*SFO / temperature.*borealis +14.2 ", output, re.DOTALL)

@@ -59,8 +59,12 @@ def draw(explanation: Document) -> Timeline | None:
         for update in updates
     ]
     dots = []
+    fan = (
+        0 if numeric else min(7, 18 / len(sources))
+    )  # or sources that agree at one time would hide each other
     for report in reports:
-        height, source = y(report["value"]), tables.source(report)
+        source = tables.source(report)
+        height = y(report["value"]) + fan * (places[source] - (len(sources) - 1) / 2)
         update = None if report["update"] is None else steps[report["update"]]
         style = "outside" if not TOP <= height <= BOTTOM else "" if update else "unmapped"
         tip = f"{source}: {tables.spelled(report['value'])} at {tables.moment(report['time'])}"
