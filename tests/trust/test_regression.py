@@ -43,7 +43,11 @@ def test_new_features_replace_old_ones_and_a_wild_number_is_clipped():
     table, columns, _ = encode([{"age": 10, "outlet": "wire"}, {"age": 30, "outlet": "wire"}])
     table.set("0", {"age": 1e308})
     table.set("1", {})
-    assert dense(table.design(table.rows(["0", "1", "unknown"]), columns)).tolist() == [[3, 0], [0, 0], [0, 0]]
+    assert dense(table.design(table.rows(["0", "1", "unknown"]), columns)).tolist() == [
+        [3, 0],
+        [0, 0],
+        [0, 0],
+    ]
     assert list(table.by_source) == ["0"]
 
 
@@ -56,7 +60,9 @@ def test_only_the_commonest_categories_are_kept():
 def test_a_fit_finds_the_weights_from_two_reports_a_source():
     random = np.random.default_rng(0)
     ages, is_wire = random.normal(size=6_000), random.random(6_000) < 0.5
-    _, _, design = encode([{"age": age} | ({"wire": True} if wire else {}) for age, wire in zip(ages, is_wire, strict=True)])
+    _, _, design = encode(
+        [{"age": age} | ({"wire": True} if wire else {}) for age, wire in zip(ages, is_wire, strict=True)]
+    )
     trials = np.full(6_000, 2.0)
     fit = fit_rate(design, random.binomial(2, expit(0.3 + 0.8 * ages + 1.5 * is_wire)), trials, 0.75)
     assert [fit.intercept, *fit.weights] == pytest.approx([0.3, 0.8, 1.5], abs=0.12)
@@ -107,7 +113,14 @@ def test_the_rule_weighs_labels_against_features_and_then_against_bits():
 
 @pytest.mark.parametrize(
     ("labels", "erm_wrong", "em_wrong", "winner"),
-    [(5, 0, 1, None), (3, 0, 2, "erm"), (200, 10, 11, "em"), (200, 10, 20, "erm"), (200, 20, 10, "em")],
+    [
+        (5, 0, 1, None),
+        (3, 0, 2, "erm"),
+        (2, 2, 2, "erm"),
+        (200, 10, 11, "em"),
+        (200, 10, 20, "erm"),
+        (200, 20, 10, "em"),
+    ],
 )
 def test_cross_validation_overrules_only_on_evidence(labels, erm_wrong, em_wrong, winner):
     erm, em = (1.0 * (np.arange(labels) < wrong) for wrong in (erm_wrong, em_wrong))

@@ -82,7 +82,7 @@ def draw_classes(claims: Claims, classes: int, random: np.random.Generator) -> I
 def vote_weight(claims: Claims, truth: Integers, chances: Floats, random: np.random.Generator) -> float:
     """Log-odds to add for each plain vote. `chances` are each claim's, by class, under `truth`.
 
-    The model says how often a majority should be wrong. If it overrules more majorities than that, it is
+    The model says how often a majority should be wrong. If it overrules far more than that, it is
     reading ambiguous entities as faults of their sources. This weight leaves only as many overruled as the
     model can account for: those of which it is surest.
     """
@@ -103,7 +103,11 @@ def vote_weight(claims: Claims, truth: Integers, chances: Floats, random: np.ran
     chosen, majority = beliefs.argmax(axis=1), votes.argmax(axis=1)
     lead = votes[entities, majority] - votes[entities, chosen]
     margins = (beliefs[entities, chosen] - beliefs[entities, majority])[lead > 0] / lead[lead > 0]
-    return float(np.sort(margins)[-allowed - 1]) if len(margins) > allowed else 0.0
+    if len(margins) <= allowed:
+        return 0.0
+    # Up to twice the expected number, an overruling is still likelier right than wrong. Phase in from there.
+    excess = np.clip(len(margins) / (2 * (expected + 1)) - 1, 0, 1)
+    return float(excess * np.sort(margins)[-allowed - 1])
 
 
 def spread_of_scales(entity: Integers, distances: Floats) -> tuple[float, float]:

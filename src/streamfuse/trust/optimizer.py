@@ -72,9 +72,14 @@ class Contest(NamedTuple):
         return Contest(len(erm), float(erm.sum()), float(em.sum()), float(((em - erm) ** 2).sum()))
 
     def winner(self) -> Learner | None:
-        """EM learns from the known truths too, so ERM has to beat it clearly."""
+        """EM learns from the known truths too, so ERM has to beat it clearly.
+
+        A handful of truths is too few to train ERM and test it as well, but can show that EM is mostly wrong.
+        """
         gap = self.em_loss - self.erm_loss
-        if gap > min(CLEAR_DEVIATIONS * math.sqrt(self.squared_gaps), WIDE_GAP * self.labels):
+        is_clear = gap > min(CLEAR_DEVIATIONS * math.sqrt(self.squared_gaps), WIDE_GAP * self.labels)
+        em_has_failed = self.em_loss >= max(2, self.labels / 2)
+        if is_clear or (em_has_failed and gap >= 0 and self.labels < ENOUGH_LABELS):
             return "erm"
         return "em" if self.labels >= ENOUGH_LABELS else None
 

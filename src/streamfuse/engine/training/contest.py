@@ -33,18 +33,18 @@ def contest_on_sources(sources: Table, ids: Ids, labels: float, numeric: bool) -
     mean, strength = judged.mean(), sources["prior"]["strength"][ids]
     variance = ERROR_SPREAD * mean**2 if numeric else mean * (1 - mean)
 
-    def loss(consensus: float) -> Floats:
-        weight = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + strength
-        others = TRUTH_WEIGHT * (judged.total - mean) + consensus * agreed.total
-        guess = (others + strength * sources["prior"][name][ids]) / weight
-        squared = (mean - guess) ** 2 + variance * (1 + TRUTH_WEIGHT / weight) ** 2
-        return np.minimum(squared / (squared + mean**2 + 1e-12) if numeric else squared, 1.0)  # type: ignore[no-any-return]
-
     if not len(ids):
         return Contest()
-    erm, em = loss(0.0), loss(1.0)
+    consensus = np.array([[0.0], [1.0]])  # ERM, then EM
+    weights = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + strength
+    others = TRUTH_WEIGHT * (judged.total - mean) + consensus * agreed.total
+    guesses = (others + strength * sources["prior"][name][ids]) / weights
+    squared = (mean - guesses) ** 2 + variance * (1 + TRUTH_WEIGHT / weights) ** 2
+    unit = squared.max(axis=0) + mean**2 + 1e-12 if numeric else 1.0
+    erm, em = (squared / unit).clip(max=1)
+    squared_gaps = (em - erm) ** 2 + 4 * variance * ((guesses[0] - guesses[1]) / unit) ** 2
     share = labels * judged.weight / judged.weight.sum()
-    return Contest(labels, dot(share, erm), dot(share, em), float(((share * (em - erm)) ** 2).sum()))
+    return Contest(labels, dot(share, erm), dot(share, em), dot(share, squared_gaps))
 
 
 def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
