@@ -29,7 +29,7 @@ class LearnerReport(NamedTuple):
     rule: Learner
     """What the rule alone picks, before cross-validation."""
     labels: int
-    """Known truths that have judged a report. Each is worth one bit to ERM."""
+    """Known truths taken in. Each is worth one bit to ERM."""
     features: int
     """Feature columns, after encoding."""
     agreement_bits: float

@@ -65,7 +65,7 @@ def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
     places = np.searchsorted(sample.fitted, claims.source).clip(max=len(sample.fitted) - 1)
     is_fitted = sample.fitted[places] == claims.source
     voters = np.unique(claims.source)
-    voters_design = sample.design(voters)
+    voters_design = sample.profiles.design(voters, sample.columns)
 
     wrong, confidence = np.zeros((2, 2, len(SHARPNESSES), len(known)))
     for fold in range(min(FOLDS, len(known))):

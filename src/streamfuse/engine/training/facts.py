@@ -42,9 +42,11 @@ def study_facts(sample: Sample, claims: Claims, training: Training) -> None:
         count = int(store.entities["voices"]["count"][checked].sum())
         training.own = replace(training.own, claims=count, checks=checks)
     if len(known := entities[is_credited & is_known]):
+        known = entities_with(store, known, MOST_HELD_OUT_CLAIMS)
         set_models(store, sample.attribute, training)
+        sample.profiles.apply(training.priors, np.unique(claims_on(store, known, numeric).source))
         hold_contest = contest_on_numbers if numeric else contest_on_labels
-        contest, misfits = hold_contest(sample, entities_with(store, known, MOST_HELD_OUT_CLAIMS))
+        contest, misfits = hold_contest(sample, known)
         training.own = replace(training.own, contest=contest, misfits=misfits)
 
 

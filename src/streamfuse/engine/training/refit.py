@@ -4,15 +4,15 @@ import logging
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, estimate_sources
-from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.catalog import Attribute
+from streamfuse.engine.store import Store
 from streamfuse.engine.training.contest import contest_on_sources
 from streamfuse.engine.training.facts import set_models, study_facts
 from streamfuse.engine.training.findings import Training
+from streamfuse.engine.training.profiles import Profiles
 from streamfuse.engine.training.sample import Sample, as_ids, claims_on, entities_with
 from streamfuse.trust import optimizer
 from streamfuse.trust.calibration import Claims
-from streamfuse.trust.features import FeatureTable
 from streamfuse.trust.optimizer import Contest, LearnerReport
 from streamfuse.trust.priors import ERM_CONSENSUS_WEIGHT, Priors, fit_fact_priors, fit_priors
 from streamfuse.trust.records import EM, ERM, Record
@@ -29,17 +29,8 @@ def set_learner(record: Record, report: LearnerReport) -> int:
     return learner
 
 
-def apply_priors(
-    catalog: Catalog, attribute: Attribute, priors: Priors, features: FeatureTable, ids: Ids
-) -> None:
-    store = catalog.store
-    rows = features.rows(map(catalog.source_names.__getitem__, ids.tolist()))
-    priors.apply(store.sources, ids, features.design(rows, priors.columns))
-    estimate_sources(store.attributes, store.sources, ids)
-
-
-def refit(catalog: Catalog, attribute: Attribute, features: FeatureTable, training: Training) -> None:
-    sample, store, numeric = Sample(catalog, attribute, features), catalog.store, attribute.kind == "number"
+def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Training) -> None:
+    sample, numeric = Sample(store, attribute, profiles), attribute.kind == "number"
     if not len(sample.sources):
         return
     before, static = training.report, attribute.settings.static
@@ -52,8 +43,6 @@ def refit(catalog: Catalog, attribute: Attribute, features: FeatureTable, traini
         fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record)
         training.priors = Priors(sample.columns, fits)
     if static:
-        if sample.truths:
-            apply_priors(catalog, attribute, training.priors, features, sample.sources)
         study_facts(sample, claims, training)
         contest = (training.own + training.peers).contest
     else:
@@ -66,7 +55,7 @@ def refit(catalog: Catalog, attribute: Attribute, features: FeatureTable, traini
     training.report = report._replace(weights=training.priors.weights(learner))
     is_news = report.learner != (before.learner if before else "em")
     if training.priors.fits or is_news or static:
-        apply_priors(catalog, attribute, training.priors, features, as_ids(attribute.sources.values()))
+        profiles.apply(training.priors, as_ids(attribute.sources.values()))
     if is_news or (report.labels and not (before and before.labels)):
         log.info("%s", report.describe())
 

@@ -5,10 +5,11 @@ from collections.abc import Collection
 import numpy as np
 
 from streamfuse.engine.batch import Ids
-from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
+from streamfuse.engine.training.profiles import Profiles
 from streamfuse.trust.calibration import Claims
-from streamfuse.trust.features import NO_COLUMNS, Design, FeatureTable, Floats
+from streamfuse.trust.features import Floats
 from streamfuse.trust.priors import totals_of
 from streamfuse.trust.records import Record, Table
 
@@ -71,10 +72,8 @@ def distances_on(store: Store, entities: Ids) -> tuple[Ids, Floats]:
 class Sample:
     """What one refit of one attribute looks at. It holds views, so it may not outlive the refit."""
 
-    def __init__(self, catalog: Catalog, attribute: Attribute, features: FeatureTable) -> None:
-        store = self.store = catalog.store
-        self.attribute = attribute
-        self._names, self._features = catalog.source_names, features
+    def __init__(self, store: Store, attribute: Attribute, profiles: Profiles) -> None:
+        self.store, self.attribute, self.profiles = store, attribute, profiles
         self.record: Record = store.attributes[attribute.id]
         self.facts: Record = self.record["facts"]
 
@@ -91,14 +90,8 @@ class Sample:
         self.fitted = np.union1d(
             *(spread(self.sources[part], MOST_FITTED) for part in (is_judged, ~is_judged))
         )
-        self.columns = features.columns(self._rows(self.fitted)) if features.by_source else NO_COLUMNS
-        self.fitted_design = self.design(self.fitted)
-
-    def _rows(self, sources: Ids) -> Ids:
-        return self._features.rows(map(self._names.__getitem__, sources.tolist()))
-
-    def design(self, sources: Ids) -> Design:
-        return self._features.design(self._rows(sources), self.columns)
+        self.columns = profiles.columns(self.fitted)
+        self.fitted_design = profiles.design(self.fitted, self.columns)
 
 
 def pooled_counts(store: Store, attribute: Attribute) -> Table:

@@ -16,9 +16,9 @@ from streamfuse.engine.training import sharing
 from streamfuse.engine.training.backlog import Backlog
 from streamfuse.engine.training.facts import set_models
 from streamfuse.engine.training.findings import Findings, Training
-from streamfuse.engine.training.refit import apply_priors, refit
+from streamfuse.engine.training.profiles import Profiles
+from streamfuse.engine.training.refit import refit
 from streamfuse.engine.training.sample import as_ids
-from streamfuse.trust.features import FeatureTable
 from streamfuse.trust.optimizer import LearnerReport
 from streamfuse.trust.records import FIRST_REFIT
 
@@ -35,14 +35,11 @@ MOST_PASSES = 30
 class Trainer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._store = catalog, catalog.store
-        self._table = FeatureTable()
+        self._profiles = Profiles(catalog)
         self.trainings: dict[str, Training] = defaultdict(Training)
         self._backlogs: dict[str, Backlog] = defaultdict(Backlog)
         self._fitted_at: dict[str, tuple[int, float]] = {}
         """Each attribute's reports and known truths at its last refit by `revisit`."""
-        self._primed = 0
-        """Sources with lower ids have their priors, unless they are in `_changed`."""
-        self._changed: set[str] = set()
         self._saved = 0
         """Budget put by for a refit."""
 
@@ -54,12 +51,10 @@ class Trainer:
 
     @property
     def features(self) -> dict[str, Features]:
-        return self._table.by_source
+        return self._profiles.table.by_source
 
     def set_features(self, source: str, features: Features) -> None:
-        if features != self.features.get(source, {}):
-            self._table.set(source, features)
-            self._changed.add(source)
+        if self._profiles.set(source, features):
             self._fitted_at.clear()
 
     def learners(self) -> list[LearnerReport]:
@@ -67,25 +62,19 @@ class Trainer:
 
     def prime(self) -> None:
         """Give priors to the sources that are new, or whose features are."""
-        catalog, count = self._catalog, len(self._catalog.source_names)
-        first, changed = self._primed, self._changed
-        if first == count and not changed:
+        store, ids = self._store, self._profiles.update()
+        if not len(ids):
             return
-        self._primed, self._changed = count, set()
-        self._store.fit_confusions()
-        owners = self._store.sources["attribute"][first:count]
-        static = first + np.flatnonzero(self._store.attributes["is_static"][owners])
-        estimate_sources(self._store.attributes, self._store.sources, static)
-        for name, training in self.trainings.items():
-            if training.priors.fits:
-                attribute = catalog.attributes[name]
-                renewed = as_ids([attribute.sources[source] for source in attribute.sources.keys() & changed])
-                ids = np.r_[first + np.flatnonzero(owners == attribute.id), renewed]
-                if len(ids):
-                    heard = renewed[self._store.sources["reports"][renewed] > 0]
-                    before = self._store.sources["reliability"][heard]
-                    apply_priors(catalog, attribute, training.priors, self._table, ids)
-                    self._backlogs[name].note(self._store.sources["reliability"][heard] - before)
+        store.fit_confusions()
+        owners, before = store.sources["attribute"][ids], store.sources["reliability"][ids]
+        is_heard = store.sources["reports"][ids] > 0
+        for index in np.unique(owners).tolist():
+            attribute, its = self._catalog.attributes[self._catalog.attribute_names[index]], owners == index
+            priors = self.trainings[attribute.name].priors
+            if priors.fits or attribute.settings.static:
+                self._profiles.apply(priors, ids[its])
+                shifts = store.sources["reliability"][ids[its]] - before[its]
+                self._backlogs[attribute.name].note(shifts[is_heard[its]])
 
     def experience(self) -> Snapshot:
         return sharing.collect(self._catalog, self.trainings)
@@ -110,7 +99,7 @@ class Trainer:
                 training.own += sharing.findings_in(stored)
             if not training.report:
                 sharing.adopt(stored, training, store.attributes[attribute.id])
-                self._primed = 0
+                self._profiles.start_over()
             if attribute.settings.static:
                 set_models(store, attribute, training)
 
@@ -132,7 +121,7 @@ class Trainer:
         table = self._store.attributes[: len(self._catalog.attributes)]
         for index in np.flatnonzero(table["reports"] >= table["refit_at"]).tolist():
             attribute = self._catalog.attributes[self._catalog.attribute_names[index]]
-            refit(self._catalog, attribute, self._table, self.trainings[attribute.name])
+            refit(self._store, attribute, self._profiles, self.trainings[attribute.name])
             reports = int(table["reports"][index])
             gap = min(REFIT_GROWTH * reports, max(LONGEST_GAP, self._decided(attribute)))
             table["refit_at"][index] = reports + max(int(gap), FIRST_REFIT)
@@ -194,7 +183,7 @@ class Trainer:
         return truths != truths_then or reports - reports_then > min(FRESH_SHARE * reports, LONGEST_GAP)
 
     def _review(self, attribute: Attribute) -> None:
-        refit(self._catalog, attribute, self._table, self.trainings[attribute.name])
+        refit(self._store, attribute, self._profiles, self.trainings[attribute.name])
         self._fitted_at[attribute.name] = self._progress(attribute)
         self._backlogs[attribute.name].review(self._store, attribute)
 
