@@ -60,6 +60,6 @@ around(store.Store, "open", after=lambda *_: spring("restoring"))
 if RATE:
     around(store.Store, "fuse", after=lambda _, rows, __: time.sleep(len(rows) / RATE))
     inputs.STEP_ROWS = exchange.STEP_ROWS = int(RATE / 30)
-    inputs.HELD_ROWS, exchange.LEAD_ROWS, store.LEAST_WEIGHT, store.PAGE_KEYS = 20_000, 2 * RATE, 3_000, 10
+    inputs.HELD_ROWS, exchange.LEAD_ROWS, store.LEAST_WEIGHT, store.PAGE_KEYS = 20_000, 4 * RATE, 3_000, 10
 
 main()

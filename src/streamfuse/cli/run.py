@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 import threading
 from enum import StrEnum
 from typing import Annotated
@@ -69,4 +70,5 @@ def run(
         # Batches make many short-lived objects and no cycles, so looking for cycles often is wasted.
         gc.freeze()
         gc.set_threshold(200_000, 50, 100)
+        sys.setswitchinterval(0.001)  # each step of a commit must win the GIL back from the loop
         serve(settings, monitor, stop)
