@@ -149,6 +149,17 @@ def test_every_compression_is_read(client, keep, traffic, name):
     assert values == [codec.encode() * 1000 for codec in codecs for _ in range(3)]
 
 
+def test_confluent_reads_past_a_header_name_that_is_not_text(brokers, keep, traffic, name):
+    place, producer = Partition(traffic.create(name), 0), traffic.producer()
+    for header in (b"before", b"\xff", b"after"):
+        producer.produce(name, b"value", headers=[(header, b"1")])
+    producer.flush()
+    reader = keep(client_for(DaemonSettings(brokers=brokers, client="confluent")).reader())
+    reader.add({place: 0})
+    headers = [record.headers for record in read_to(reader, place, 3)]
+    assert headers == [[("before", b"1")], None, [("after", b"1")]]
+
+
 def test_members_share_shards_cooperatively_and_old_tickets_are_refused(client, keep, traffic, name):
     place, writer = Partition(traffic.create(name, 4), 0), keep(client.writer(name))
     writer.open()

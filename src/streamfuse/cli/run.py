@@ -1,6 +1,7 @@
 """`streamfuse run`."""
 
 import gc
+import os
 import signal
 import sys
 import threading
@@ -11,6 +12,8 @@ import typer
 
 from streamfuse import logs
 from streamfuse.cli.shared import ConfigOption, StaticOption, compile_kernels, load_settings
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class ClientName(StrEnum):
@@ -51,8 +54,8 @@ def run(
         signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which loses nothing either
         threading.Thread(target=stop.set).start()  # this thread may be holding the event's lock
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
+    for number in SIGNALS:  # until it serves there is nothing to commit, and a compile cannot be interrupted
+        signal.signal(number, lambda *_: os._exit(0))
 
     from streamfuse.daemon.clients import client_for
     from streamfuse.daemon.http.server import Monitor
@@ -71,4 +74,6 @@ def run(
         gc.freeze()
         gc.set_threshold(200_000, 50, 100)
         sys.setswitchinterval(0.001)  # each step of a commit must win the GIL back from the loop
+        for number in SIGNALS:
+            signal.signal(number, on_signal)
         serve(settings, monitor, stop)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any
 
 from confluent_kafka import (
     OFFSET_END,
@@ -202,10 +202,6 @@ class Reader:
             if message.error().code() == KafkaError._AUTO_OFFSET_RESET:
                 raise OffsetGoneError(Partition(message.topic(), message.partition()))
             raise KafkaException(message.error())
-        try:
-            headers = list(map(Message.headers, messages))
-        except (UnicodeDecodeError, SystemError):
-            headers = list(map(_readable_headers, messages))
         columns = zip(
             map(Message.topic, messages),
             map(Message.partition, messages),
@@ -213,7 +209,7 @@ class Reader:
             [message.timestamp()[1] for message in messages],
             map(Message.key, messages),
             map(Message.value, messages),
-            headers,
+            _headers(messages),
             strict=True,
         )
         polled: dict[Partition, list[Record]] = defaultdict(list)
@@ -344,9 +340,13 @@ def _is_mock(metadata: Any) -> bool:
     return str(metadata.cluster_id).startswith("mockCluster")
 
 
-def _readable_headers(message: Message) -> Headers | None:
-    """The wrapper cannot return headers if one's name is not UTF-8."""
-    try:
-        return cast(Headers, message.headers())
-    except (UnicodeDecodeError, SystemError):
-        return None
+def _headers(messages: list[Message]) -> list[Headers | None]:
+    """The wrapper fails on a name that is not UTF-8. Asked again, it gives a list that crashes Python."""
+    found: list[Headers | None] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(remaining)
+        except (UnicodeDecodeError, SystemError):
+            found.append(None)
+    return found
