@@ -33,7 +33,10 @@ def main() -> None:
         reported = set(reports.entity)
         facts = [fact for fact in zip(truths.entity, truths.value, strict=True) if fact[0] in reported]
         for share in SHARES:
-            shuffled, count = [facts[at] for at in random.permutation(len(facts))], max(round(share * len(facts)), 1)
+            shuffled, count = (
+                [facts[at] for at in random.permutation(len(facts))],
+                max(round(share * len(facts)), 1),
+            )
             known, hidden = dict(shuffled[:count]), dict(shuffled[count:])
             runs = {each: fuse_facts(reports, known, features, learner=each) for each in ("erm", "em", None)}
             errors = {learner: error_rate(fuser, hidden) for learner, fuser in runs.items()}

@@ -17,7 +17,9 @@ def main() -> None:
     Fuser.compile()
     small = crowd(entities=50, sources=20)
     fuse_facts(small.reports, features=small.features)  # imports scipy
-    table = Table("sources", "µs a report", "slowest batch, ms", "revisit, s", "error rate", "peak MB", box=None)
+    table = Table(
+        "sources", "µs a report", "slowest batch, ms", "revisit, s", "error rate", "peak MB", box=None
+    )
     for sources in (1_000, 10_000, 100_000, 300_000):
         world = crowd(entities=3 * sources // 5, sources=sources)
         fuser = fact_fuser(world.features)

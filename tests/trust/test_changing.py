@@ -20,7 +20,9 @@ def linked_fuser(every_change=False):
 
 
 def feeds(kind):
-    profiles = [SourceProfile(f"{link}-{index}", *traits) for link, traits in TRAITS.items() for index in range(4)]
+    profiles = [
+        SourceProfile(f"{link}-{index}", *traits) for link, traits in TRAITS.items() for index in range(4)
+    ]
     return simulate(entities=10, sources=profiles, updates=100, kind=kind).reports
 
 
@@ -40,7 +42,9 @@ def test_a_new_source_starts_like_those_with_its_features(kind):
 
 def test_batches_change_no_answer():
     reports = feeds("number").rows_from(0, 2_000)
-    reports = replace(reports, source=[*reports.source[:1_500], *(s.replace("0", "new") for s in reports.source[1_500:])])
+    reports = replace(
+        reports, source=[*reports.source[:1_500], *(s.replace("0", "new") for s in reports.source[1_500:])]
+    )
 
     def answers(size):
         fuser = linked_fuser(every_change=True)
@@ -54,7 +58,9 @@ def test_batches_change_no_answer():
 def test_erm_is_chosen_where_the_consensus_is_wrong():
     random, rows = np.random.default_rng(0), []
     for step in range(400):
-        truth, wrong = (f"colour {colour}" for colour in random.choice(["red", "green", "blue", "pink"], 2, replace=False))
+        truth, wrong = (
+            f"colour {colour}" for colour in random.choice(["red", "green", "blue", "pink"], 2, replace=False)
+        )
         rows += [("lamp", f"bloc-{member}", wrong, 60.0 * step) for member in range(4)]
         rows += [("lamp", "good", truth, 60.0 * step)]
         rows += [("lamp", None, truth, 60.0 * step)] * (step >= 390)

@@ -110,7 +110,11 @@ def ratings(catalog: Catalog, limit: int | None, now: float) -> list[Rating]:
         ids = ids[np.argsort(-counts[ids], kind="stable")[:limit]]
     sources = every[ids]
     numeric = catalog.store.attributes["is_numeric"][sources["attribute"]]
-    noise = sources["noise"] * np.sqrt(1 - sources["exact"]) * _mean(sources, "unit", 0)
+    static = catalog.store.attributes["is_static"][sources["attribute"]]
+    fact_scale = np.exp(catalog.store.attributes["facts"]["log_scale"][sources["attribute"]])
+    unit = np.where(static, fact_scale, _mean(sources, "unit", 0))
+    bias = np.where(static, sources["bias"] * unit, _mean(sources, "offset", 0))
+    noise = sources["noise"] * np.sqrt(1 - sources["exact"]) * unit
 
     def rounded(column: Table, shown: Any = True) -> list[Any]:
         return list(np.where(shown, np.array([float(f"{x:.4g}") for x in column.tolist()], object), None))
@@ -123,7 +127,7 @@ def ratings(catalog: Catalog, limit: int | None, now: float) -> list[Rating]:
             rounded(sources["reliability"]),
             rounded(noise, numeric),
             rounded(sources["right"], ~numeric),
-            rounded(_mean(sources, "offset", 0), numeric),
+            rounded(bias, numeric),
             rounded(sources["delay"] + sources["jitter"]),
             rounded(sources["miss"]),
             counts[ids].tolist(),

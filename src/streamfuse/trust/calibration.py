@@ -115,7 +115,7 @@ def spread_of_scales(entity: Integers, distances: Floats) -> tuple[float, float]
     entity, logs = entity[distances > 0], np.log(SCALE_PER_DISTANCE * distances[distances > 0])
     pairs = _cross_products(entity, np.ones(len(logs)))
     if pairs < LEAST_PAIRS:
-        return 0.0, UNLIKE
+        return float(logs.mean()) if len(logs) else 0.0, UNLIKE
     return float(logs.mean()), max(_cross_products(entity, logs - logs.mean()) / pairs, 0.01)
 
 

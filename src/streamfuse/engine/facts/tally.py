@@ -64,12 +64,9 @@ def _tally_number(errors: Record, voice: Record, scale: float, sign: float) -> N
     is_sound = voice.credit < JUNK**2
     _add(errors.right, 1.0 * is_sound, sign)
     _add(errors.exact, 1.0 * (voice.credit == 0), sign)
-    if is_sound:
-        _add(errors.offset, voice.offset, sign)
     if is_sound and voice.credit > 0:
         _add(errors.noise, voice.credit, sign)
         _add(errors.bias, voice.offset / scale, sign)
-        _add(errors.unit, scale, sign)
 
 
 @kernel
