@@ -15,6 +15,6 @@ def feed(traffic):
 
 def test_three_instances_lose_nothing_through_faults(brokers, feed, tmp_path, client_name):
     faults = {"confluent": ["kill claimed", "leave"], "kafka-python": ["freeze sealed", "kill restoring"]}
-    verdict = Run(brokers, feed, tmp_path, client_name, rate=1_200).go(faults[client_name])
+    verdict = Run(brokers, feed, tmp_path, client_name, rate=2_000).go(faults[client_name])
     assert verdict.problems == []
     assert verdict.error < 1.1, "so short a feed is mostly learning; `make chaos` holds it to 3%"

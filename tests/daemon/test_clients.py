@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
+from kafka import KafkaProducer
 from kafka.partitioner import murmur2
 
 from streamfuse.daemon.clients import client_for
@@ -150,10 +151,14 @@ def test_every_compression_is_read(client, keep, traffic, name):
 
 
 def test_confluent_reads_past_a_header_name_that_is_not_text(brokers, keep, traffic, name):
-    place, producer = Partition(traffic.create(name), 0), traffic.producer()
-    for header in (b"before", b"\xff", b"after"):
-        producer.produce(name, b"value", headers=[(header, b"1")])
-    producer.flush()
+    class NotText(str):
+        def encode(self, _):
+            return b"\xff"
+
+    place = Partition(traffic.create(name), 0)
+    producer = keep(KafkaProducer(bootstrap_servers=brokers))
+    for header in ("before", NotText(), "after"):
+        producer.send(name, b"value", headers=[(header, b"1")]).get(30)
     reader = keep(client_for(DaemonSettings(brokers=brokers, client="confluent")).reader())
     reader.add({place: 0})
     headers = [record.headers for record in read_to(reader, place, 3)]

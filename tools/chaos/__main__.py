@@ -14,7 +14,7 @@ from tools.traffic import Traffic
 
 CLIENTS = ["kafka-python", "confluent"]
 TOLERANCE = 0.03
-SECONDS_A_FAULT = 4.5
+SECONDS_A_FAULT = 3
 """Of undisturbed work."""
 MUTANTS = {"no-fencing": ["freeze sealed"], "no-restore": ["leave"]}
 

@@ -14,6 +14,7 @@ from streamfuse.daemon.flow import exchange, inputs
 from streamfuse.daemon.state import journal, store
 
 TRAP = Path(os.environ["CHAOS_TRAP"])
+BRAKE = Path(os.environ["CHAOS_BRAKE"])
 RATE = float(os.environ["CHAOS_RATE"])
 MUTANT = os.environ["CHAOS_MUTANT"]
 
@@ -39,6 +40,11 @@ def around(owner, name, before=None, after=None):
     setattr(owner, name, wrapped)
 
 
+def dawdle(_, rows, __):
+    """Slower still while a fault strikes, so that the input lasts for all of them."""
+    time.sleep(len(rows) / RATE * (4 if BRAKE.exists() else 1))
+
+
 def only_heads(self, read, restore=journal.Journal.restore):
     """Gives back positions, and none of what the engine knew."""
     return ((dict.fromkeys(entry), unlearned) for entry, unlearned in restore(self, read))
@@ -58,7 +64,7 @@ around(store.Store, "open", after=lambda *_: spring("restoring"))
 
 # A slow run has the faults land in a backlog. Small bounds bring on the pauses and snapshots of a fast one.
 if RATE:
-    around(store.Store, "fuse", after=lambda _, rows, __: time.sleep(len(rows) / RATE))
+    around(store.Store, "fuse", after=dawdle)
     inputs.STEP_ROWS = exchange.STEP_ROWS = int(RATE / 30)
     inputs.HELD_ROWS, exchange.LEAD_ROWS, store.LEAST_WEIGHT, store.PAGE_KEYS = 20_000, 4 * RATE, 3_000, 10
 

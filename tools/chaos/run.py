@@ -58,7 +58,8 @@ class Run:
         """`rate` is the reports a second that each instance is slowed down to."""
         self.name = f"chaos-{uuid4().hex[:8]}"
         self._kafka, self._feed, self._folder, self._client = kafka, feed, folder, client
-        self._environment = {"CHAOS_RATE": str(rate), "CHAOS_MUTANT": mutant}
+        self._brake = folder / f"{self.name}.brake"
+        self._environment = {"CHAOS_RATE": str(rate), "CHAOS_BRAKE": str(self._brake), "CHAOS_MUTANT": mutant}
         self._chance, self._say = random.Random(seed), say
         self._stack = ExitStack()
         self._live: dict[DaemonProcess, Path] = {}
@@ -71,11 +72,13 @@ class Run:
                 daemon.ready()
             try:
                 for number, fault in enumerate(faults, 1):
-                    goal = 0.75 * total * number / len(faults)
+                    goal = total * number / (len(faults) + 2)
                     if (done := self._progress(goal)) >= total:
                         problems.append(f"the input ran out before fault {number}")
                     self._say(f"  fault {number}, at {done:,.0f} reports: {fault}")
+                    self._brake.touch()
                     self._strike(*fault.split())
+                    self._brake.unlink()
                 self._progress(total)
             except (RuntimeError, TimeoutError) as error:
                 problems.append(str(error))
