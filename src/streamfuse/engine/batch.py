@@ -261,4 +261,4 @@ def estimate_all(attributes: Table, sources: Table) -> None:
         estimate_attribute(attributes[attribute])
     for source in range(len(sources)):
         estimate_source(sources[source], attributes[sources[source].attribute])
-        name_origin(sources, source)
+        name_origin(sources, source, attributes[0].tune[35])

@@ -47,7 +47,7 @@ class Store:
         self.scratch = layout.new_scratch(most_voices)
         blank_voice = np.zeros(1, layout.VOICE)
         blank_voice["heard"] = blank_voice["passed"] = -math.inf
-        blank_voice["patience"] = math.inf
+        blank_voice["patience"], blank_voice["roughness"] = math.inf, 1
         named = {name: getattr(self, name) for name in Tables._fields[:-2]}
         self.tables = Tables(**named, blank_voice=blank_voice, most_voices=most_voices)
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 from numba.core import caching, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,11 +58,34 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
 caching.CacheImpl._locator_classes.insert(0, _Locator)
 
 
+class _EntryLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        """Once callees are private, LLVM drops the many arrays that each is handed and does not use."""
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
+        super()._optimize_final_module()
+
+
+class _EntryCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _EntryLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Cached code needs only the runtime. numba would load its whole compiler, which takes a second."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def entry(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL, and is cached if there is a folder to write in."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler, **OPTIONS)(function)
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

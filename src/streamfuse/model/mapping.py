@@ -74,7 +74,7 @@ def _banded_entry(lattice: Lattice, row: int, first: int, state: int, fresh: boo
 def sweep(lattice: Lattice, reports: int, first: int, end: int, start: int, relapse: float = 0.0) -> None:
     """Fill `best` and `total` for states first..end-1, from the state of the source's previous report.
 
-    With chance `relapse` that state was wrong, and the first report may be anywhere before it.
+    With chance `relapse` that state was wrong, and the first report may be anywhere.
     The last row includes the trailing costs and sums to one: it is the posterior of the last report.
     """
     best, total = lattice.best, lattice.total
@@ -87,8 +87,8 @@ def sweep(lattice: Lattice, reports: int, first: int, end: int, start: int, rela
             if len(lattice.advance):
                 best_entry, total_entry = _banded_entry(lattice, row, first, state, fresh)
             arrive, again = lattice.arrive[row, state], lattice.again[row, state]
-            if row == 0 and state <= start:
-                best_entry = total_entry = relapse
+            if row == 0 and not fresh:
+                best_entry, total_entry = max(best_entry, relapse), max(total_entry, relapse)
             best[row + 1, state] = max(best_entry * arrive, best[row, state] * again)
             total[row + 1, state] = total_entry * arrive + total[row, state] * again
             # Geometric skips let a running maximum stand in for the paper's search over origins.

@@ -45,6 +45,26 @@ def middle_pair(keys: Floats, weights: Floats, order: Order, count: int) -> tupl
 
 
 @kernel
+def middle_mean(keys: Floats, weights: Floats, order: Order, count: int, reach: float) -> float:
+    """The mean of the keys within `reach` of the weighted median, in weight. None gets over a third of it."""
+    sort_order(keys, order, count)
+    total = 0.0
+    for position in range(count):
+        total += weights[position]
+    cap = total
+    for _ in range(4):
+        cap, total = total / min(count, 3), 0.0
+        for position in range(count):
+            total += min(weights[position], cap)
+    mean = below = 0.0
+    for rank in range(count):
+        above = below + min(weights[order[rank]], cap) / total
+        mean += keys[order[rank]] * max(min(above, 0.5 + reach) - max(below, 0.5 - reach), 0.0)
+        below = above
+    return mean / (2 * reach)
+
+
+@kernel
 def median(keys: Floats, order: Order, count: int) -> float:
     sort_order(keys, order, count)
     return float(keys[order[(count - 1) // 2]] + keys[order[count // 2]]) / 2

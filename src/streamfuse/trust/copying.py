@@ -16,6 +16,14 @@ def _shared_rate(suspect: Record) -> float:
 
 
 @kernel
+def is_suspect(source: Record, other: int) -> bool:
+    for slot in range(SUSPECTS):
+        if source.suspects[slot].source == other:
+            return other != NOBODY
+    return False
+
+
+@kernel
 def witness(source: Record, other: int, same: bool, doubt: float) -> None:
     """Note whether `other` said the same as a report of `source` that is wrong with chance `doubt`."""
     for slot in range(SUSPECTS):
@@ -43,18 +51,18 @@ def suspect_of(source: Record, other: int, doubt: float) -> None:
 
 
 @kernel
-def name_origin(sources: Table, copier: int) -> None:
+def name_origin(sources: Table, copier: int, copying: float) -> None:
     """Set whom a source copies, its family, and how much its word adds to theirs."""
     source = sources[copier]
     if source.is_grouped:
         return
-    origin, rate = NOBODY, COPYING
+    origin, rate = NOBODY, copying
     for slot in range(SUSPECTS):
         suspect = source.suspects[slot]
         if _shared_rate(suspect) > rate and sources[suspect.source].copies != copier:
             origin, rate = suspect.source, _shared_rate(suspect)
     source.copies = origin
     source.family = copier if origin == NOBODY else sources[origin].family
-    source.independence = max(0.0, 1 - 1.2 * (rate - COPYING) / (1 - COPYING))
+    source.independence = max(0.0, 1 - 1.2 * (rate - copying) / (1 - copying))
     if origin != NOBODY:
         source.has_family = sources[origin].has_family = True

@@ -133,8 +133,9 @@ def estimate_source(source: Record, attribute: Record) -> None:
     source.jitter = max(source.jitter, attribute.tune[25] * lag)
     source.delay = max(blend(own.lag, peers.lag, prior.lag, 0.3) - source.jitter, 0.0)
     source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), attribute.tune[1]), 0.99)
-    source.again = min(max(blend(own.again, peers.again, 0.05, 5.0), 0.005), attribute.tune[2])
-    source.in_round = blend(own.in_round, peers.in_round, 0.6, 0.5)
+    source.spread = blend(own.spread, peers.spread, 0.3, 1.0)
+    source.on_beat = blend(own.on_beat, peers.on_beat, 0.0, 1.0)
+    source.in_round = min(blend(own.in_round, peers.in_round, 0.6, 0.5), attribute.tune[30])
     source.stale = min(max(blend(own.stale, peers.stale, 0.2, 3.0), 0.02), 1.0)
     source.repeats = blend(own.repeats, peers.repeats, 0.0, 1.0)
     if source.is_truth:

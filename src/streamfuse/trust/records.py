@@ -51,11 +51,12 @@ ERRORS = _means(
     "unit",  # the scale of the entities that it reports on
 )
 HABITS = _means(
+    "spread",  # of its errors about their mean on each entity
     "change",  # the size of its own changes, which bounds its noise
     "lag",
     "jitter",
     "miss",
-    "again",  # a changed report is about the same update as the one before it
+    "on_beat",  # a report comes when its rhythm says that it will
     "in_round",  # it bears the same timestamp as its update's first report
     "stale",  # holding out against a proposed change turns out wrong
     "repeats",  # a report repeats the value before it
@@ -80,13 +81,16 @@ SOURCE = np.dtype(
         ("copies", "i4"),
         ("independence", "f4"),
         *((name, "f4") for name in ("right", "exact", "exact_gain", "noise", "bias", "reliability")),
-        *((name, "f4") for name in ("delay", "jitter", "miss", "again", "in_round", "stale", "repeats")),
+        *((name, "f4") for name in ("delay", "jitter", "miss", "on_beat", "in_round", "stale", "repeats")),
         ("lessons", "i8"),
         ("reports", "f8"),
         ("peer_reports", "f8"),
         ("heard", "f8"),
+        ("alarm", "f4"),  # the share of its last few numbers that were far off
         ("probes", "i8"),
         ("probe_unit", "f4"),
+        ("mapped_error", "f4"),
+        ("spread", "f4"),
         ("probe_errors", "f4", (len(PROBED_LAGS),)),
         ("prior", SOURCE_PRIOR),
         ("expected_right", "f4", (2,)),  # of fixed facts, by learner: its accuracy as its features have it
@@ -140,7 +144,7 @@ ATTRIBUTE = np.dtype(
     [
         ("is_numeric", "?"),
         ("is_static", "?"),
-        ("tune", "f8", (40,)),
+        ("tune", "f8", (60,)),
         ("min_sources", "i4"),
         *((name, "f8") for name in ("deadband", "stale_after", "expire_after", "max_rate")),
         ("step_sizes", "f8", (LISTED_STEPS,)),

@@ -22,13 +22,14 @@ def _vote_of(window: Window, voice: int, index: int) -> int:
         if report.update == index:
             return slot
         if report.update < index and report.update != UNMAPPED:
-            if report.until == update.first_seen:
+            width = window.voices[voice].round_width
+            if -window.attribute.tune[40] * width <= report.until - update.first_seen <= width:
                 return slot
             repeated = report.until > report.time or (
                 slot > 0 and window.reports[voice, slot - 1].update == report.update >= 0
             )
             delay = window.sources[window.voices[voice].source].delay
-            return slot if repeated and report.until >= update.time + delay else NOBODY
+            return slot if repeated and report.until >= update.time + delay * (width == 0 or window.attribute.tune[41]) else NOBODY
     return NOBODY
 
 
@@ -53,7 +54,7 @@ def gather(window: Window, ballot: Ballot, index: int, without_family: int) -> i
         vote.value, vote.level, vote.time = report.value, report.value - voice.bias, report.time
         vote.voice, vote.slot, vote.source = voice_index, slot, voice.source
         vote.share, vote.right, vote.stale = 1.0, source.right, source.stale if holds else 0.0
-        vote.variance, vote.exact_gain = noise_variance(source), source.exact_gain
+        vote.variance, vote.exact_gain = noise_variance(source) * voice.roughness, source.exact_gain
         families |= source.has_family
         count += 1
     if families:

@@ -73,7 +73,7 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
             update.reading, update.precision, update.confidence = read_fact(window, ballot, count)
             update.precision *= window.attribute.facts.sharpness**2
         else:
-            update.reading, update.precision, update.confidence = read_number(window, ballot, count, index)
+            update.reading, update.precision, update.confidence, _ = read_number(window, ballot, count, index)
         if update.precision > 0:
             update.value, update.variance = update.reading, 1 / update.precision
     else:
@@ -115,7 +115,7 @@ def smooth(window: Window, chain: Chain, first: int) -> None:
             surprise = (reading - last - entity.drift) ** 2 / (
                 variance + last_variance + 1 / update.precision
             )
-            variance *= max(1.0, (3 + surprise) / 7)
+            variance *= max(1.0, (3 + surprise) / 7) * window.attribute.tune[38]
             last, last_variance = reading, 1 / update.precision
         chain.step_variance[index] = variance
     solve_values(chain, first, end)

@@ -51,9 +51,11 @@ VOICE = np.dtype(
         ("interval", "f4"),  # the typical time between them
         ("beat", "f4"),  # the typical time between its reports, repeats included
         ("beat_spread", "f4"),
+        ("round_width", "f4"),  # reports this near in time are of one polling round
         ("patience", "f4"),  # how long it may be quiet before it is silent
         ("offset", "f4"),  # its mean error on this entity
         ("offset_spread", "f4"),
+        ("roughness", "f4"),  # its variance on this entity, as a share of that on all
         ("bias", "f4"),  # the part of that which is taken off its reports
         ("tolerance", "f4"),  # how far its value may be from another and still agree
         ("credit", "f4"),  # the chance that its label is the fixed fact, as its source's totals have it

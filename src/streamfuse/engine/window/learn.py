@@ -10,7 +10,7 @@ from streamfuse.engine.window.numbers import read_number
 from streamfuse.model.densities import bell, junk_density
 from streamfuse.model.jit import kernel
 from streamfuse.model.likeness import ABBREVIATED, RESPELLED, TWO_TYPOS, TYPO
-from streamfuse.trust.copying import name_origin, suspect_of, witness
+from streamfuse.trust.copying import is_suspect, name_origin, suspect_of, witness
 from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.labels import resemblance, sameness
 from streamfuse.trust.means import MEMORY, memory_after, observe, observe_spread
@@ -30,7 +30,7 @@ def estimate_bias(window: Window, voice: Record) -> None:
     """The source's bias on all entities, moved toward this entity's as far as that is significant."""
     general = window.sources[voice.source].bias * window.entity.scale if window.entity.is_tracked else 0.0
     excess = voice.offset - general
-    chance = SIGNIFICANCE * (1.25 * voice.offset_spread) ** 2 / max(voice.offsets - 1, 1)
+    chance = window.attribute.tune[33] * (1.25 * voice.offset_spread) ** 2 / max(voice.offsets - 1, 1)
     voice.bias = general
     if voice.offsets > 2 and excess * excess > chance:
         voice.bias += excess - chance / excess
@@ -38,7 +38,7 @@ def estimate_bias(window: Window, voice: Record) -> None:
 
 @kernel
 def learn_offset(window: Window, voice: Record, error: float) -> None:
-    voice.offsets = min(voice.offsets + 1, OFFSET_MEMORY)
+    voice.offsets = min(voice.offsets + 1, window.attribute.tune[34])
     surprise = error - voice.offset
     if voice.offsets > 2:
         bound = 3 * voice.offset_spread + (0.1 * window.entity.scale if window.entity.is_tracked else 0.0)
@@ -47,6 +47,11 @@ def learn_offset(window: Window, voice: Record, error: float) -> None:
     voice.offset += gain * surprise
     if voice.offsets > 1:
         voice.offset_spread += max(gain, 1 / (voice.offsets - 1)) * (abs(surprise) - voice.offset_spread)
+    if voice.offsets > 4 and window.entity.is_tracked:
+        source, spread = window.sources[voice.source], voice.offset_spread / window.entity.scale
+        observe(source.own.habits.spread, min(spread, 10.0), 1.0, MEMORY)
+        ratio = min((spread + 0.02) / (source.spread + 0.02), 10.0)
+        voice.roughness = 1 + (ratio - 1) * voice.offsets / (voice.offsets + window.attribute.tune[44])
     estimate_bias(window, voice)
 
 
@@ -57,12 +62,13 @@ def _learn_number(
     """Returns the chance that the report is junk."""
     source, scale = window.sources[voice.source], window.entity.scale
     error = (value - voice.bias - truth) / scale
-    sound = source.right * bell(error, source.noise**2 + doubt)
-    right = 1.0 if value == truth else sound / (sound + (1 - source.right) * junk_density(error))
+    usual = max(source.right, 0.9)
+    sound = usual * bell(error, source.noise**2 + doubt)
+    right = 1.0 if value == truth else sound / (sound + (1 - usual) * junk_density(error))
     observe(errors.right, right, 1.0, memory)
     observe(errors.unit, scale, 1.0, memory)
     if value != truth:
-        observe_spread(errors.noise, source.noise, error, doubt, max(right, 0.1), memory)
+        observe_spread(errors.noise, source.noise, error, doubt, max(right, window.attribute.tune[31]), memory)
     bias = min(max(voice.offset / scale, -30.0), 30.0)
     observe(errors.bias, bias, 1.0, memory)
     observe(errors.bias_square, bias * bias, 1.0, memory)
@@ -117,25 +123,29 @@ def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot:
     """Copiers that outvote the rest never look wrong, so a contested report counts a little too."""
     report, copier = window.reports[voice, slot], window.voices[voice].source
     source, against, total, origin, origin_time = window.sources[copier], 0.0, 0.0, NOBODY, math.inf
+    rough = 0
     for position in range(count):
         vote = ballot.votes[position]
         total += vote.share
         if vote.value != report.value:
             against += vote.share
+            rough += vote.exact_gain < -2
         elif vote.source != NOBODY and (vote.time, vote.source) < (report.time, copier):
             if (vote.time, vote.source) < (origin_time, origin):
                 origin, origin_time = vote.source, vote.time
-    doubt = wrong + window.attribute.tune[5] * min(max(against / (total + 1e-9) - 0.25, 0.0) * 5, 1.0)
-    if doubt < 0.02 or (origin == NOBODY and source.suspects[0].source == NOBODY):
+    if origin == NOBODY and source.suspects[0].source == NOBODY:
         return
+    doubt = wrong + window.attribute.tune[5] * min(max(against / (total + 1e-9) - 0.25, 0.0) * 8, 1.0)
+    if window.attribute.is_numeric and rough >= max(against - 0.5, 1.0):
+        doubt = 1.0  # where no other number is ever exact, neither is one that two sources share
     for position in range(count):
         vote = ballot.votes[position]
-        if vote.source != NOBODY:
+        if is_suspect(source, vote.source):
             same = vote.value == report.value or _has_said(window, vote.voice, report)
-            witness(source, vote.source, same, doubt)
-    if origin != NOBODY:
+            witness(source, vote.source, same, doubt if same else 1.0)
+    if origin != NOBODY and doubt > 0.02:
         suspect_of(source, origin, doubt)
-    name_origin(window.sources, copier)
+    name_origin(window.sources, copier, window.attribute.tune[35])
 
 
 @kernel
@@ -160,7 +170,6 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
     source, update = window.sources[voice.source], window.updates[report.update]
     habits, memory = source.own.habits, memory_after(source.lessons)
     again = slot > 0 and window.reports[voice_index, slot - 1].update == report.update
-    observe(habits.again, again, 1.0, memory)
     if voice.changes:
         observe(habits.change, min(voice.change / window.entity.scale, 100.0), 1.0, memory)
     if again or not is_firm(update):
@@ -169,7 +178,7 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
     if update.kept_weight > 0:
         first, time, blur = update.first_seen, update.time, update.blur
     if first < math.inf:
-        observe(habits.in_round, report.time == first, 1.0, memory)
+        observe(habits.in_round, abs(report.time - first) <= voice.round_width, 1.0, memory)
         _learn_lag(window, source, report.time - time, blur, memory)
     if voice.passed >= window.updates[0].time:
         # Lone updates may be false, so those that two other sources back count for far more.
@@ -200,13 +209,13 @@ def _learn_value(window: Window, ballot: Ballot, count: int, voice_index: int, s
         if report.value != update.value:
             _learn_mistake(window, report.value, update.value, update.confidence)
         return float(1 - right)
-    truth, precision, exactness = update.value, 0.0, 0.0
+    truth, precision, exactness, middle = update.value, 0.0, 0.0, update.value
     if update.is_known:
         precision = update.precision
     elif count:
-        truth, precision, exactness = read_number(window, ballot, count, report.update)
+        truth, precision, exactness, middle = read_number(window, ballot, count, report.update)
     if precision > 0:
-        observe(errors.exact, report.value == truth, 1.0 if exactness else 0.5, memory)
+        observe(errors.exact, report.value == (truth if exactness else middle), 1.0, memory)
     before = believed_before(window, report.update)
     if before >= 0 and not update.is_jump and (precision == 0 or not exactness):
         previous = window.updates[before]
@@ -220,11 +229,16 @@ def _learn_value(window: Window, ballot: Ballot, count: int, voice_index: int, s
     if precision == 0:
         return 0.0
     if entity.is_tracked or window.attribute.is_static:
-        _learn_number(window, voice, errors, report.value, truth, 1 / precision, memory)
+        junk = _learn_number(window, voice, errors, report.value, truth, 1 / precision, memory)
+        source.alarm += (junk - source.alarm) / 20
+        if source.alarm > window.attribute.tune[32] and source.lessons > 50:
+            source.alarm = source.lessons = 0
+            errors.noise.weight, errors.noise.total = 2, 2 * max(3 * source.noise, 0.3)
+            errors.right.weight = errors.right.total = errors.exact.weight = errors.exact.total = 0
     if count and not voice.is_anchored:
         learn_offset(window, voice, report.value - truth)
-    miss = (report.value - truth) / entity.scale
-    return float(miss * miss / (miss * miss + 4 / precision))
+    miss = (report.value - update.value) / entity.scale
+    return float(miss * miss / (miss * miss + 4 * update.variance + 1e-9))
 
 
 @kernel

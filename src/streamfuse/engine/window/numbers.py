@@ -11,6 +11,7 @@ from streamfuse.model.jit import kernel
 from streamfuse.model.order import middle_pair
 from streamfuse.model.priors import SOFTNESS, listed_step_density
 from streamfuse.trust.estimates import COINCIDENCE
+from streamfuse.trust.records import NOBODY
 
 REFINEMENTS = 2
 JUNK_RISK = 0.1
@@ -28,6 +29,8 @@ class Reading(NamedTuple):
     precision: float
     exactness: float
     """The chance that `value` is right to the last digit."""
+    middle: float
+    """The median vote, as it was reported."""
 
 
 @kernel
@@ -117,7 +120,7 @@ def _exact_value(
     most_gain = -math.inf
     for position in range(count):
         most_gain = max(most_gain, ballot.votes[position].exact_gain)
-    if most_gain < -1:
+    if most_gain < window.attribute.tune[37]:
         return 0.0, 0.0
     sort_by_value(ballot, count)
     best, best_score, rest_score, start = 0.0, -math.inf, 0.0, 0
@@ -129,7 +132,7 @@ def _exact_value(
             if vote.share > 0:
                 score += vote.share * (1 - vote.stale) * max(vote.exact_gain, 0.0)
                 first_gain, variance = max(first_gain, vote.exact_gain), max(variance, vote.variance)
-        if first_gain > -1:
+        if first_gain > window.attribute.tune[37]:
             value = ballot.votes[ballot.order[start]].value
             distance = (value - origin) / scale - level
             score += min(first_gain, 0.0) + math.log(COINCIDENCE)
@@ -157,14 +160,16 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         if precision <= 0:
             break
         if before < 0 or _is_plausible(window, ballot, count, index, before, level):
+            polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round
+            level += window.attribute.tune[36] * polled * (votes[middle].level - level)
             if not entity.is_tracked and not window.attribute.is_static:
                 level = votes[middle].level
             value, exactness = _exact_value(window, ballot, count, origin, entity.scale, level)
-            return Reading(value if exactness else origin + level * entity.scale, precision, exactness)
+            return Reading(value if exactness else origin + level * entity.scale, precision, exactness, votes[middle].value)
         doubted = origin + level * entity.scale
         for position in range(count):
             if votes[position].agreement > 0.5 or position == middle:
                 votes[position].share = 0.0
     for position in range(count):
         votes[position].agreement = 0.0
-    return Reading(doubted, 0.0, 0.0)
+    return Reading(doubted, 0.0, 0.0, doubted)

@@ -31,37 +31,49 @@ def _restart(window: Window, source: Record, lag: float) -> None:
 
 
 @kernel
-def probe_lag(window: Window, voice_index: int, time: float, value: float) -> None:
+def _error(window: Window, voice: Record, value: float, index: int) -> float:
+    truth = window.updates[index].value
+    if not window.attribute.is_numeric:
+        return float(value != truth)
+    error = abs(value - voice.bias - truth) / window.entity.scale
+    return float(error / (1 + error / 3))
+
+
+@kernel
+def _witnessed_before(window: Window, voice: int, index: int) -> int:
+    """The last update up to `index` that does not rest on this voice alone."""
+    while index > 0:
+        update = window.updates[index]
+        if is_firm(update) and (update.author != voice or update.backers > 1):
+            break
+        index -= 1
+    return index
+
+
+@kernel
+def probe_lag(window: Window, voice_index: int, slot: int) -> None:
     entity, voice, updates = window.entity, window.voices[voice_index], window.updates
-    source = window.sources[voice.source]
-    if source.probes > YOUNG and int(source.reports) % EVERY:
+    source, report = window.sources[voice.source], window.reports[voice_index, slot]
+    if entity.updates.count < 3 or (source.probes > YOUNG and int(source.reports) % EVERY):
         return
-    index, gain = entity.updates.count - 1, 1 / min(2 + source.probes / 2, MEMORY)
-    if index < 2:
-        return
+    gain = 1 / min(2 + source.probes / 3, MEMORY)
     source.probe_unit += (entity.pace - source.probe_unit) * (gain if source.probes else 1.0)
     if source.probes < YOUNG:
         source.prior.lag = window.attribute.tune[7] * source.probe_unit
-    best, present_error = 0, 1e9
-    low, high = 0.7 * source.delay - 0.5 * source.probe_unit, 1.3 * source.delay + source.jitter + 0.3 * source.probe_unit
+    index = later = _witnessed_before(window, voice_index, entity.updates.count - 1)
+    best = 0
     for place in range(len(PROBED_LAGS)):
-        lag = PROBED_LAGS[place] * source.probe_unit
-        while index > 0 and (
-            updates[index].first_seen > time - lag + 1e-3 * lag
-            or not is_firm(updates[index])
-            or (updates[index].author == voice_index and updates[index].backers < 2)
-        ):
-            index -= 1
-        if window.attribute.is_numeric:
-            error = abs(value - voice.bias - updates[index].value) / entity.scale
-            error /= 1 + error / 3
-        else:
-            error = value != updates[index].value
+        then = report.time - PROBED_LAGS[place] * source.probe_unit
+        while index > 0 and updates[index].first_seen > then:
+            index, later = _witnessed_before(window, voice_index, index - 1), index
+        nearest = later if updates[later].first_seen - then < then - updates[index].first_seen else index
+        error = _error(window, voice, report.value, nearest)
         source.probe_errors[place] += gain * (error - source.probe_errors[place])
         best = place if source.probe_errors[place] < source.probe_errors[best] * 0.97 else best
-        if min(low, PROBED_LAGS[-1] * source.probe_unit) <= lag <= high:
-            present_error = min(present_error, source.probe_errors[place])
+    mapped = _witnessed_before(window, voice_index, max(report.update, 0))
+    source.mapped_error += gain * (_error(window, voice, report.value, mapped) - source.mapped_error)
     source.probes += 1
     margin = window.attribute.tune[19] - window.attribute.tune[21] * gain**0.5
-    if source.probes >= LEAST_PROBES and source.probe_errors[best] < margin * present_error:
+    if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * source.mapped_error:
+        source.mapped_error = source.probe_errors[best]
         _restart(window, source, PROBED_LAGS[best] * source.probe_unit)

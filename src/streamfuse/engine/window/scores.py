@@ -51,8 +51,9 @@ def _unreported_mass(silences: Silences, quantile: float) -> float:
 
 
 @kernel
-def _score_times(window: Window, lattice: Lattice, row: int, source: Record, time: float, first: int) -> None:
+def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time: float, first: int) -> None:
     entity, updates, count = window.entity, window.updates, window.entity.updates.count
+    source = window.sources[voice.source]
     jitter, grain = jitter_of(window, source), TIME_GRAIN * entity.pace
     softness = 0.3 * min(jitter, source.delay)
     latest, spread = time - source.delay + softness, jitter + softness
@@ -78,8 +79,8 @@ def _score_times(window: Window, lattice: Lattice, row: int, source: Record, tim
         stray = window.attribute.tune[18] * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
-        if time == update.first_seen:
-            density += source.in_round / grain
+        if abs(time - update.first_seen) <= voice.round_width:
+            density += source.in_round / (grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width)
             gap *= (1 - source.in_round) ** 2
             waiting *= 1 - source.in_round
         miss = 1 - update.belief * (1 - source.miss)
@@ -170,8 +171,7 @@ def _score_label(window: Window, lattice: Lattice, row: int, voice: int, slot: i
 def score_report(window: Window, lattice: Lattice, row: int, voice: int, slot: int, first: int) -> None:
     """Fill one row of the lattice from state `first` on, and the costs of skipping as of this report."""
     entity, report = window.entity, window.reports[voice, slot]
-    source = window.sources[window.voices[voice].source]
-    _score_times(window, lattice, row, source, report.time, first)
+    _score_times(window, lattice, row, window.voices[voice], report.time, first)
     if window.attribute.is_numeric:
         _score_number(window, lattice, row, voice, slot, first)
     else:

@@ -2,13 +2,14 @@
 
 import math
 
+from streamfuse.engine.window.ballot import noise_variance
 from streamfuse.engine.window.edit import TIME_GRAIN, is_counted
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.engine.window.learn import estimate_bias
 from streamfuse.engine.window.probe import YOUNG
 from streamfuse.model.densities import lag_survival
 from streamfuse.model.jit import kernel
-from streamfuse.model.order import median
+from streamfuse.model.order import median, middle_mean
 from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.means import MEMORY, observe
 
@@ -74,8 +75,9 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
             return
         if voice.offsets and not source.is_shadow and source.independence > 0.5:
             ballot.keys[count] = voice.bias
+            ballot.weights[count] = 1 / (noise_variance(source) * voice.roughness) ** window.attribute.tune[45]
             count += 1
-    shared = median(ballot.keys, ballot.order, count) if count else 0.0
+    shared = middle_mean(ballot.keys, ballot.weights, ballot.order, count, window.attribute.tune[46]) if count else 0.0
     if shared:
         for voice_index in range(window.entity.voices.count):
             window.voices[voice_index].offset -= shared
@@ -139,8 +141,8 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
     first, second = ballot.keys[ballot.order[0]], ballot.keys[ballot.order[min(1, count - 1)]]
     hidden = max(0.0, second - first - 2 * (first - entity.least_delay)) * window.attribute.tune[8]
     hidden = min(hidden, 0.2 / entity.rate) if quickest > 0 else 0.0
-    unit = max(first - entity.least_delay + hidden, TIME_GRAIN * entity.pace)
-    waited = _expected_silence(window, entity.least_delay - hidden, unit)
+    unit = max(first + hidden, TIME_GRAIN * entity.pace)
+    waited = _expected_silence(window, entity.least_delay * window.attribute.tune[43] - hidden, unit)
     entity.unseen = min(max(waited * entity.rate, 0.005), 0.9)
 
 

@@ -205,8 +205,8 @@ def _track(window: Window, scratch: Scratch, voice_index: int, slot: int, learni
             for other in range(entity.voices.count):
                 window.voices[other].unanswered += window.voices[other].unanswered < 255
     if learning:
-        if not source.is_truth:
-            probe_lag(window, voice_index, report.time, report.value)
+        if slot > 0 and not source.is_truth:
+            probe_lag(window, voice_index, slot - 1)
         if report.update == EXPIRED and entity.updates.count:
             learn_long_lag(window, source, report.time)
         elif slot > 0 and report.update > 0:

@@ -31,9 +31,11 @@ def note_beat(window: Window, voice: Record, time: float) -> None:
         quiet = time - voice.heard
         if voice.beats > 1:
             off_beat = min(abs(quiet - voice.beat), 20 * voice.beat)
+            observe(source.own.habits.on_beat, off_beat < 0.2 * voice.beat, 1.0, MEMORY)
             voice.beat_spread += (off_beat - voice.beat_spread) / (voice.beats - 1)
         voice.beat = _follow(voice.beat, quiet, voice.beats)
     voice.heard, voice.unanswered, voice.is_withdrawn = max(voice.heard, time), 0, False
+    voice.round_width = window.attribute.tune[39] * voice.beat if source.on_beat > 0.5 else 0.0
     voice.patience = math.inf
     if voice.beats > 1 and (attribute.is_numeric or source.repeats > REPEATER):
         spread = voice.beat_spread + voice.beat / voice.beats**2
