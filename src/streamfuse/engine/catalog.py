@@ -140,7 +140,7 @@ class Catalog:
         record = np.zeros(1, ENTITY)
         record["attribute"], record["is_alive"], record["scale"] = attribute.id, True, 1
         record["time"] = record["shown_time"] = -math.inf
-        record["patience"] = math.inf
+        record["patience"], record["decimals"] = math.inf, 1
         self.store.ensure(self.store.entities, len(self.entity_names))
         raw(self.store.entities)[ids] = raw(record)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.engine import batch, experience, outputs, snapshots
 from streamfuse.engine.catalog import Catalog
-from streamfuse.engine.intake import Intake, next_change_of_kind
+from streamfuse.engine.intake import Intake, familiar_row, next_change_of_kind
 from streamfuse.engine.records import (
     ALWAYS,
     NO_ATTRIBUTE,
@@ -64,8 +64,11 @@ class Fuser:
         self, entity: str, source: str | None, value: Value, time: float, attribute: str = NO_ATTRIBUTE
     ) -> FusedValue | None:
         """Take one report and return its entity's value. Raises ValueError if the report is refused."""
-        for refusal in self.ingest(Reports([entity], [source], [value], [time], [attribute])):
-            raise ValueError(refusal.detail)
+        if rows := familiar_row(self._catalog, entity, source, value, time, attribute):
+            self._run(rows, True, self._every_change)
+        else:
+            for refusal in self.ingest(Reports([entity], [source], [value], [time], [attribute])):
+                raise ValueError(refusal.detail)
         return self.get(entity, attribute)
 
     def truth(
@@ -95,8 +98,12 @@ class Fuser:
         if not len(reports):
             return []
         self._catalog.vocabulary.sweep()
-        store, intake = self._store, Intake(self._catalog, reports)
-        rows, taken, every_change = intake.rows, 0, self._every_change and in_order
+        intake = Intake(self._catalog, reports)
+        self._run(intake.rows, learn, self._every_change and in_order)
+        return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
+
+    def _run(self, rows: batch.Rows, learn: bool, every_change: bool) -> None:
+        store, taken = self._store, 0
         self._trainer.prime()
         while True:
             store.expect_changes(len(rows.time) - taken)
@@ -106,7 +113,6 @@ class Fuser:
             store.make_room()
             self._trainer.refit()
         self._collect(publish=False)
-        return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
 
     def _collect(self, publish: bool) -> None:
         """Turn answers into names now, before their ids can be given to others."""
@@ -137,10 +143,10 @@ class Fuser:
         fused, index = self.get(entity, attribute), self._catalog.find(Key(entity, attribute))
         return outputs.explanation(self._catalog, index, fused) if fused and index is not None else None
 
-    def ratings(self, limit: int | None = None) -> list[Rating]:
+    def ratings(self, limit: int | None = None, attribute: str | None = None) -> list[Rating]:
         """With a limit, of the sources with the most reports."""
         self._trainer.prime()
-        return outputs.ratings(self._catalog, limit, max(self._now, self.newest_time))
+        return outputs.ratings(self._catalog, limit, attribute, max(self._now, self.newest_time))
 
     # Time
 

@@ -63,6 +63,25 @@ def next_change_of_kind(catalog: Catalog, reports: Reports) -> tuple[int, Attrib
     return None
 
 
+def familiar_row(
+    catalog: Catalog, entity: str, source: str | None, value: Value, time: float, name: str
+) -> Rows | None:
+    """A single report whose names and value need no checks, without the overhead of a batch."""
+    attribute = catalog.attributes.get(name)
+    if not (attribute and attribute.is_settled and entity in attribute.entities and source in attribute.sources):
+        return None
+    if attribute.kind == "label":
+        number = catalog.vocabulary.known(attribute.id, value)
+    else:
+        number = attribute.reader.number(value)
+    if attribute.reader.is_null(value) or attribute.reader.is_null(number):
+        return None
+    if not (abs(number) <= LARGEST_NUMBER and abs(time) < FURTHEST_TIME):
+        return None
+    ids, numbers = np.array([attribute.entities[entity], attribute.sources[source]]), np.array([number, time], float)
+    return Rows(ids[:1], ids[1:], numbers[:1], numbers[1:])
+
+
 def _by_attribute(reports: Reports) -> Iterator[tuple[str, Ids]]:
     names = dict.fromkeys([NO_ATTRIBUTE] if reports.attribute is None else reports.attribute)
     if len(names) == 1:

@@ -47,13 +47,13 @@ class ValueReader:
         if isinstance(values, np.ndarray) or set(map(type, values)) == {float}:
             numbers = np.array(values, np.float64)
         else:
-            numbers = np.array([self._number(value) for value in values], np.float64)
+            numbers = np.array([self.number(value) for value in values], np.float64)
         numbers[np.abs(numbers) > LARGEST_NUMBER] = NOT_A_NUMBER
         if self._null_numbers:
             numbers[np.isin(numbers, self._null_numbers)] = math.nan
         return numbers
 
-    def _number(self, value: Value) -> float:
+    def number(self, value: Value) -> float:
         if isinstance(value, str):
             return math.nan if self.is_null(value) else _parse(value)
         if value is None:

@@ -1,5 +1,9 @@
 """From the kernels' records back to names: fused values, ratings and explanations."""
 
+import operator
+import struct
+from collections.abc import Callable
+from itertools import compress
 from typing import Any, get_args
 
 import numpy as np
@@ -15,6 +19,7 @@ from streamfuse.engine.records import (
     WindowReport,
     WindowUpdate,
 )
+from streamfuse.engine.store import raw
 from streamfuse.trust.estimates import TRUTH_WEIGHT
 from streamfuse.trust.records import NOBODY, Table
 
@@ -22,26 +27,24 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 KNOWN_TRUTH = "(known truth)"
 NEW_FOR = 10
 """A source is `new` until it has sent this many reports."""
-DIGITS = 3
-"""Of reliabilities and confidences."""
+RANKED_PAIR = struct.Struct("ii")
 
 
-def _ranked(names: list[Any], ids: Table, scores: Table) -> list[Any]:
-    """For each row of ids, its names paired with their scores."""
-    filled = ids != NOBODY
-    pairs = list(
-        zip(map(names.__getitem__, ids[filled].tolist()), scores[filled].round(DIGITS).tolist(), strict=True)
-    )
-    ends = np.cumsum(filled.sum(axis=1)).tolist()
-    return list(map(pairs.__getitem__, map(slice, [0, *ends], ends)))
+def _ranked(names: list[Any], rankings: Table, collect: Callable[[Any], Any]) -> list[Any]:
+    """Each ranking as names with scores. Most recur, and are built once."""
+    packed = np.frombuffer(rankings.tobytes(), f"V{rankings.itemsize * rankings.shape[1]}").tolist()
+    built = {
+        ranking: collect([(names[at], score / 1000) for at, score in RANKED_PAIR.iter_unpack(ranking) if at >= 0])
+        for ranking in set(packed)
+    }
+    return list(map(collect, map(built.__getitem__, packed)))
 
 
 def fused_values(catalog: Catalog, answers: Table) -> FusedValues:
-    count, attributes = len(answers), catalog.store.entities["attribute"][answers["entity"]]
-    labelled = ~catalog.store.attributes["is_numeric"][attributes] & answers["has_value"]
+    count, has_value = len(answers), answers["has_value"].tolist()
     fused = FusedValues(
         entity=list(map(catalog.entity_names.__getitem__, answers["entity"].tolist())),
-        attribute=list(map(catalog.attribute_names.__getitem__, attributes.tolist())),
+        attribute=list(map(catalog.attribute_names.__getitem__, answers["attribute"].tolist())),
         value=answers["value"].tolist(),
         low=answers["low"].tolist(),
         high=answers["high"].tolist(),
@@ -50,22 +53,18 @@ def fused_values(catalog: Catalog, answers: Table) -> FusedValues:
         status=list(map(STATUSES.__getitem__, answers["status"].tolist())),
         time=answers["time"].copy(),
         since=answers["since"].copy(),
-        sources=list(map(dict, _ranked(catalog.source_names, answers["backers"], answers["reliabilities"]))),
+        sources=_ranked(catalog.source_names, raw(answers["backers"]), dict),
     )
-    if labelled.any():
-        labels, rows = catalog.vocabulary.labels, np.flatnonzero(labelled)
-        others = answers["alternatives"][rows].astype(np.int64), answers["alternative_confidences"][rows]
-        ids, confidences = answers["value"][rows].astype(np.int64), answers["confidence"][rows].round(DIGITS)
-        columns = rows.tolist(), ids.tolist(), confidences.tolist(), _ranked(labels, *others)
-        for row, label, confidence, alternatives in zip(*columns, strict=True):
-            fused.value[row], fused.confidence[row], fused.alternatives[row] = (
-                labels[label],
-                confidence,
-                alternatives,
-            )
-            fused.low[row] = fused.high[row] = None
-    for row in np.flatnonzero(~answers["has_value"]).tolist():
-        fused.value[row] = fused.low[row] = fused.high[row] = None
+    if True in (is_label := answers["is_label"].tolist()):
+        labels, confidences = catalog.vocabulary.labels, answers["confidence"].tolist()
+        alternatives = _ranked(labels, raw(answers["alternatives"]), list)
+        ids = answers["value"].tolist()
+        for row in compress(range(count), map(operator.and_, is_label, has_value)):
+            fused.value[row], fused.confidence[row] = labels[int(ids[row])], confidences[row]
+            fused.alternatives[row], fused.low[row], fused.high[row] = alternatives[row], None, None
+    if False in has_value:
+        for row in compress(range(count), map(operator.not_, has_value)):
+            fused.value[row] = fused.low[row] = fused.high[row] = None
     return fused
 
 
@@ -102,9 +101,11 @@ def _states(sources: Table, reports: Table, newest: Table) -> Table:
     return np.select(list(tests.values()), list(tests), "ok")
 
 
-def ratings(catalog: Catalog, limit: int | None, now: float) -> list[Rating]:
+def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: float) -> list[Rating]:
     every = catalog.store.sources[: len(catalog.source_names)]
     counts = np.where(every["is_truth"], 0, every["reports"] + every["peer_reports"]).astype(np.int64)
+    if attribute is not None:
+        counts[every["attribute"] != (catalog.attributes[attribute].id if attribute in catalog.attributes else -1)] = 0
     ids = np.flatnonzero(counts)
     if limit is not None:
         ids = ids[np.argsort(-counts[ids], kind="stable")[:limit]]
@@ -148,7 +149,7 @@ def explanation(catalog: Catalog, entity: int, fused: FusedValue) -> Explanation
         return value if numeric else catalog.vocabulary.labels[int(value)]
 
     updates = [
-        WindowUpdate(time if time > -np.inf else fused.since, shown(value), round(belief, DIGITS))
+        WindowUpdate(time if time > -np.inf else fused.since, shown(value), round(belief, 3))
         for time, value, belief in store.updates[store.held("updates", ids)][
             ["time", "value", "belief"]
         ].tolist()

@@ -1,6 +1,7 @@
 """The arrays that hold all state, and how they grow."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,14 @@ def block_rows(starts: Ids, lengths: Ids) -> Ids:
     return rows
 
 
+@cache
+def _opaque(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
 def raw(table: Table) -> Table:
     """Records as opaque bytes, which numpy copies many times faster."""
-    return table.view(f"V{table.dtype.itemsize}")
+    return table.view(_opaque(table.dtype.itemsize))
 
 
 class Store:

@@ -56,6 +56,10 @@ class Vocabulary:
                     ids[row] = math.nan if null else self.id(attribute, either_order(value, separator))
         return np.array(ids, np.float64)
 
+    def known(self, attribute: int, label: Value) -> float:
+        """Its id, or NaN."""
+        return self._ids.get(attribute, {}).get(_key(label), math.nan)
+
     def id(self, attribute: int, label: Value) -> int:
         known = self._ids.setdefault(attribute, {})
         if (found := known.get(_key(label))) is not None:

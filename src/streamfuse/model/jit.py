@@ -20,8 +20,8 @@ from numba.core.runtime import rtsys
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).resolve().parent.parent
-# All of fastmath but the promises that there is no NaN and no infinity.
-OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn"}, "error_model": "numpy"}
+# The parts of fastmath that keep NaN, infinity and exact division.
+OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "contract", "afn"}, "error_model": "numpy"}
 
 
 @cache

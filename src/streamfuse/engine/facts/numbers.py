@@ -103,7 +103,7 @@ def read_fact(window: Window, ballot: Ballot, count: int) -> Reading:
     """The entity's scale must have been measured."""
     if count == 1:
         ballot.votes[0].agreement = 1.0
-        return Reading(ballot.votes[0].value, 1.0 / window.sources[ballot.votes[0].source].noise ** 2, 0.0)
+        return Reading(ballot.votes[0].value, 1.0 / window.sources[ballot.votes[0].source].noise ** 2, 0.0, ballot.votes[0].value)
     value, precision = _robust_mean(window, ballot, count)
     sort_by_value(ballot, count)
     inexact = best = _log_likelihood(window, ballot, count, value, False)
@@ -116,4 +116,4 @@ def read_fact(window: Window, ballot: Ballot, count: int) -> Reading:
                 total, best, value = total * math.exp(min(best - score, 30.0)), score, vote.value
             total, candidates = total + math.exp(score - best), candidates + 1
         start = end
-    return Reading(value, precision, 0.0 if best == inexact else 1 / total)
+    return Reading(value, precision, 0.0 if best == inexact else 1 / total, value)

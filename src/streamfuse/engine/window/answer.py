@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from streamfuse.engine.window.edit import is_counted, is_firm
 from streamfuse.engine.window.layout import (
     ALTERNATIVES,
@@ -40,16 +42,16 @@ def _reach(sharp: float, spread: float, chance: float, shift: float, wide: float
     """How far the interval must go on one side. The truth is within `spread` of the value (or on it, with
     chance `sharp`), unless with `chance` it has moved by `shift`, give or take `wide`."""
     near = (1 - chance) * (1 - sharp)
-    low, high = 0.05 * spread, 3 * (spread + wide) + max(shift, 0.0)
+    low, high = 0.3 * spread, 3 * (spread + wide) + max(shift, 0.0)
     if near / 2 + chance * bell_tail(-shift / wide) < TAIL:
         return 0.0
-    for _ in range(7):
+    for _ in range(6):
         middle = math.sqrt(low * high)
         if near * bell_tail(middle / spread) + chance * bell_tail((middle - shift) / wide) > TAIL:
             low = middle
         else:
             high = middle
-    return high
+    return math.sqrt(low * high)
 
 
 @kernel
@@ -75,20 +77,35 @@ def _answer_number(window: Window, index: int, answer: Record) -> None:
         shift = (moved * shift + (either - moved) * distance) / either
         wide = math.sqrt((moved * wide**2 + (either - moved) * (other.variance + spread**2)) / either)
         moved = either
-    answer.low = answer.value - entity.scale * _reach(update.confidence, spread, moved, -shift, wide)
-    answer.high = answer.value + entity.scale * _reach(update.confidence, spread, moved, shift, wide)
+    if not update.confidence:
+        answer.value = _rounded(answer.value, entity.decimals)
+    below = _reach(update.confidence, spread, moved, -shift, wide)
+    above = _reach(update.confidence, spread, moved, shift, wide) if abs(shift) > 0.1 * wide else below
+    answer.low = answer.high = answer.value
+    if below > 0:
+        answer.low = min(_rounded(answer.value - below * entity.scale, entity.decimals), answer.value)
+    if above > 0:
+        answer.high = max(_rounded(answer.value + above * entity.scale, entity.decimals), answer.value)
 
 
 @kernel
-def _rank(names: Record, scores: Record, size: int, name: float, score: float) -> None:
-    """Keep the `size` highest scores in order."""
-    place = size
-    while place > 0 and (names[place - 1] == NOBODY or scores[place - 1] < score):
+def _rank(ranking: Record, name: int, thousandths: int) -> None:
+    """Keep the highest scores in order."""
+    place = len(ranking)
+    while place > 0 and ranking[place - 1].thousandths < thousandths:
         place -= 1
-        if place + 1 < size:
-            names[place + 1], scores[place + 1] = names[place], scores[place]
-    if place < size:
-        names[place], scores[place] = name, score
+        if place + 1 < len(ranking):
+            ranking[place + 1] = ranking[place]
+    if place < len(ranking):
+        ranking[place].id, ranking[place].thousandths = name, thousandths
+
+
+@kernel
+def _rounded(number: float, decimals: float) -> float:
+    """Digits far below the noise only lengthen records."""
+    if decimals < 1:
+        return float(np.rint(number * decimals) * np.rint(1 / decimals))
+    return float(np.rint(number * decimals) / decimals)
 
 
 @kernel
@@ -110,21 +127,21 @@ def _label_chance(window: Window, label: float) -> float:
 def _answer_label(window: Window, index: int, answer: Record) -> int:
     """Returns the newest update with the chosen label."""
     count, lasting = window.entity.updates.count, 1 - window.entity.unseen * (1 - window.attribute.still)
-    names, chances = answer.alternatives, answer.alternative_confidences
     answer.value = window.updates[index].value
     answer.confidence = lasting * _label_chance(window, answer.value)
     for other in range(count - 1, max(index - 2, -1), -1):
         for label in (window.updates[other].value, window.updates[other].reading):
             listed = label in (NO_LABEL, answer.value)
             for place in range(ALTERNATIVES):
-                listed |= names[place] == label
+                listed |= answer.alternatives[place].id == label
             chance = 0.0 if listed else lasting * _label_chance(window, label)
             if chance > answer.confidence:
                 label, answer.value = answer.value, label
                 chance, answer.confidence = answer.confidence, chance
                 index = other
             if chance >= 0.001:
-                _rank(names, chances, ALTERNATIVES, label, chance)
+                _rank(answer.alternatives, int(label), int(1000 * chance))
+    answer.confidence = _rounded(answer.confidence, 1000.0)
     return index
 
 
@@ -144,7 +161,7 @@ def _take_sides(window: Window, index: int, answer: Record) -> None:
         if agrees(window, voice, report.value, answer.value):
             if report.update >= index or report.until > report.time or report.value == answer.value:
                 backing += max(weight, 1 - backing)
-                _rank(answer.backers, answer.reliabilities, BACKERS, voice.source, source.reliability)
+                _rank(answer.backers, voice.source, 10 * int(100 * source.reliability))
         elif report.update >= index or (report.until > report.time and source.stale < 0.5):
             dissent += weight
     needed = window.attribute.min_sources or min(2.0, voters)
@@ -164,10 +181,11 @@ def read_answer(window: Window, answer: Record) -> None:
     answer.time = answer.since = entity.shown_time
     answer.value = answer.low = answer.high = answer.confidence = 0.0
     for place in range(BACKERS):
-        answer.backers[place] = NOBODY
+        answer.backers[place].id = answer.backers[place].thousandths = NOBODY
     for place in range(ALTERNATIVES):
-        answer.alternatives[place] = NOBODY
+        answer.alternatives[place].id = answer.alternatives[place].thousandths = NOBODY
     answer.has_value, answer.status = entity.updates.count > 0, STALE
+    answer.attribute, answer.is_label = entity.attribute, not window.attribute.is_numeric
     if not answer.has_value:
         return
     index = _current_update(window)

@@ -70,7 +70,7 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
     update.is_known = False
     if window.attribute.is_numeric:
         if window.attribute.is_static:
-            update.reading, update.precision, update.confidence = read_fact(window, ballot, count)
+            update.reading, update.precision, update.confidence, _ = read_fact(window, ballot, count)
             update.precision *= window.attribute.facts.sharpness**2
         else:
             update.reading, update.precision, update.confidence, _ = read_number(window, ballot, count, index)

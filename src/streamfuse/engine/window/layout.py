@@ -103,6 +103,7 @@ ENTITY = np.dtype(
         ("time", "f8"),  # of its newest report
         ("shown_time", "f8"),  # the time that its fused value bears
         ("reports", "i8"),
+        ("decimals", "f8"),  # a power of ten: its numbers are published to a thousandth of its scale
         ("published", PUBLISHED),
         ("attribute", "i4"),
         ("scale", "f4"),  # the typical change in a source's reports
@@ -154,16 +155,17 @@ CANDIDATE = np.dtype(
     [*((name, "f8") for name in ("label", "backers", "score", "belief")), ("class_index", "i8")]
 )
 
+RANKED = np.dtype([("id", "i4"), ("thousandths", "i4")])
 ANSWER = np.dtype(
     [
         *((name, "f8") for name in ("value", "low", "high", "confidence", "time", "since")),
-        ("alternatives", "f8", (ALTERNATIVES,)),
-        ("alternative_confidences", "f8", (ALTERNATIVES,)),
-        ("reliabilities", "f8", (BACKERS,)),
-        ("backers", "i4", (BACKERS,)),
+        ("alternatives", RANKED, (ALTERNATIVES,)),
+        ("backers", RANKED, (BACKERS,)),
         ("entity", "i4"),
+        ("attribute", "i4"),
         ("status", "i1"),
         ("has_value", "?"),
+        ("is_label", "?"),
     ],
     align=True,
 )

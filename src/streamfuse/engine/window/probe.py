@@ -34,7 +34,7 @@ def _restart(window: Window, source: Record, lag: float) -> None:
 def _error(window: Window, voice: Record, value: float, index: int) -> float:
     truth = window.updates[index].value
     if not window.attribute.is_numeric:
-        return float(value != truth)
+        return 0.0 if value == truth else 1.0
     error = abs(value - voice.bias - truth) / window.entity.scale
     return float(error / (1 + error / 3))
 

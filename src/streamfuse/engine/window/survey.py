@@ -162,5 +162,6 @@ def survey(window: Window, ballot: Ballot) -> None:
     elif attribute.is_numeric:
         entity.scale = max(_spread_of_values(window, ballot), SMALLEST_SCALE)
     if attribute.is_numeric:
+        entity.decimals = 10.0 ** (3.0 - math.floor(math.log10(entity.scale)))
         _centre_biases(window, ballot)
     entity.survey_in = min(entity.reports // 8, 4 * entity.voices.count) if entity.is_tracked else 0
