@@ -13,7 +13,7 @@ class Scene:
         self.rng = np.random.default_rng(seed)
         self.fuser = Fuser(FusionSettings(AttributeSettings(**settings)))
         self.sources = list(sources)
-        self.unit = 10.0 ** self.rng.integers(-3, 5) if seed else 1.0
+        self.unit = 10.0 ** int(self.rng.integers(-3, 5)) if seed else 1.0
         self.period = float(self.rng.choice([1, 10, 60, 900]))
         self.stagger = self.period * [0.0, 0.01, 0.05][seed % 3]
         self.time = 1.7e9

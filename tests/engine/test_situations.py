@@ -191,7 +191,7 @@ def test_a_report_from_years_ahead_is_rejected_and_later_ones_count(seed):
     scene = Scene(seed).history()
     times = {25.0: scene.time + (seed + 1) * 4e7, 20.2: scene.time + scene.period}
     payloads = [
-        orjson.dumps({"entity": "e", "source": source, "value": value * scene.unit, "time": time})
+        orjson.dumps({"entity": "e", "source": source, "value": float(value * scene.unit), "time": time})
         for value, time in times.items()
         for source in "ABC"
     ]

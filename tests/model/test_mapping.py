@@ -14,7 +14,7 @@ def path_score(lattice, path, start, relapse, combine):
     for row, state in enumerate(path):
         stay = lattice.again[row, state] if state == previous else 0.0
         passage = np.prod(lattice.skip[previous + 1 : state]) if state > previous else 0.0
-        if row == 0 and start != BEFORE and relapse:
+        if row == 0:
             fresh_starts = [relapse * np.prod(lattice.skip[origin:state]) for origin in range(state + 1)]
             passage = max(passage, *fresh_starts)
         score *= combine([stay, passage * lattice.arrive[row, state]])

@@ -40,7 +40,7 @@ class Attribute:
 class Catalog:
     def __init__(self, settings: FusionSettings) -> None:
         self.settings = settings
-        self.store = Store(settings.limits.sources_per_entity + 1)
+        self.store = Store(settings.limits.sources_per_entity)
         self.vocabulary = Vocabulary(self.store)
         self.attributes: dict[str, Attribute] = {}
         self.attribute_names: list[str] = []

@@ -161,5 +161,5 @@ def explanation(catalog: Catalog, entity: int, fused: FusedValue) -> Explanation
         for time, until, value, update in held[["time", "until", "value", "update"]].tolist():
             for moment in dict.fromkeys((time, until)):
                 moment = moment if moment > -np.inf else fused.since
-                reports.append(WindowReport(name, moment, shown(value), update if update >= 0 else None))
+                reports.append(WindowReport(name, moment, shown(value), update if update >= 0 and updates[update].time <= moment else None))
     return Explanation(fused, updates, sorted(reports, key=lambda report: report.time))

@@ -87,7 +87,7 @@ def sweep(lattice: Lattice, reports: int, first: int, end: int, start: int, rela
             if len(lattice.advance):
                 best_entry, total_entry = _banded_entry(lattice, row, first, state, fresh)
             arrive, again = lattice.arrive[row, state], lattice.again[row, state]
-            if row == 0 and not fresh:
+            if row == 0:
                 best_entry, total_entry = max(best_entry, relapse), max(total_entry, relapse)
             best[row + 1, state] = max(best_entry * arrive, best[row, state] * again)
             total[row + 1, state] = total_entry * arrive + total[row, state] * again

@@ -5,7 +5,7 @@ from streamfuse.trust.records import NOBODY, SUSPECTS, Record, Table
 
 COPYING = 0.8
 """The share of its errors that a source must share with one other to be called its copier."""
-INNOCENCE = 1.0
+INNOCENCE = 0.3
 """Errors that each source is presumed to have made alone."""
 MEMORY = 200.0
 

@@ -128,14 +128,13 @@ def estimate_source(source: Record, attribute: Record) -> None:
         source.reliability *= source.exact + (1 - source.exact) * (bell_tail(low) - bell_tail(high))
 
     own, peers = source.own.habits, source.peers.habits
-    source.jitter = max(blend(own.jitter, peers.jitter, prior.lag, 0.3), 0.0)
-    lag = blend(own.lag, peers.lag, prior.lag, 0.3)
-    source.jitter = max(source.jitter, attribute.tune[25] * lag)
-    source.delay = max(blend(own.lag, peers.lag, prior.lag, 0.3) - source.jitter, 0.0)
+    source.in_round = min(blend(own.in_round, peers.in_round, 0.5, 0.5), 0.97)
+    lag = prior.lag * (1 - source.in_round)
+    source.jitter = max(blend(own.jitter, peers.jitter, lag, 0.3), 0.0)
+    source.delay = max(blend(own.lag, peers.lag, lag, 0.3) - source.jitter, 0.0)
     source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), attribute.tune[1]), 0.99)
     source.spread = blend(own.spread, peers.spread, 0.3, 1.0)
     source.on_beat = blend(own.on_beat, peers.on_beat, 0.0, 1.0)
-    source.in_round = min(blend(own.in_round, peers.in_round, 0.6, 0.5), attribute.tune[30])
     source.stale = min(max(blend(own.stale, peers.stale, 0.2, 3.0), 0.02), 1.0)
     source.repeats = blend(own.repeats, peers.repeats, 0.0, 1.0)
     if source.is_truth:
@@ -145,11 +144,9 @@ def estimate_source(source: Record, attribute: Record) -> None:
 @kernel
 def estimate_attribute(attribute: Record) -> None:
     own, peers = attribute.own.dynamics, attribute.peers.dynamics
-    attribute.rate = min(max(blend(own.rate, peers.rate, 1.0, 3.0), attribute.tune[3]), 20.0)
     attribute.step = min(max(blend(own.step, peers.step, 1.0, 1.0), attribute.tune[4]), 1.25)
     attribute.wide = min(max(blend(own.wide, peers.wide, 0.05, 10.0), 0.01), 0.5)
     attribute.drift = blend(own.drift, peers.drift, 0.0, 10.0)
-    attribute.unseen = blend(own.unseen, peers.unseen, 0.1, 1.0)
     attribute.still = min(max(blend(own.still, peers.still, 0.1, 5.0), 0.01), 0.9)
     attribute.novel = min(max(blend(own.novel, peers.novel, 0.5, 4.0), 0.01), 0.999)
     attribute.typo = min(blend(own.typo, peers.typo, 0.2, 3.0), 0.97)
@@ -157,8 +154,6 @@ def estimate_attribute(attribute: Record) -> None:
     attribute.typo_step = min(blend(own.typo_step, peers.typo_step, 0.1, 5.0), 0.9)
     attribute.respelled = blend(own.respelled, peers.respelled, 0.95, 10.0)
     attribute.abbreviated = blend(own.abbreviated, peers.abbreviated, 0.8, 5.0)
-    attribute.log_scale = blend(own.log_scale, peers.log_scale, 0.0, 1e-9)
-    attribute.log_scale_square = blend(own.log_scale_square, peers.log_scale_square, 0.0, 1e-9)
     attribute.log_pace = blend(own.log_pace, peers.log_pace, 0.0, 1e-9)
     if not attribute.is_numeric:
         _estimate_classes(attribute)

@@ -102,11 +102,9 @@ SOURCE = np.dtype(
 )
 
 DYNAMICS = _means(
-    "rate",  # updates in one pace
     "step",
     "wide",  # a step is a large one
     "drift",
-    "unseen",  # the wait for an update's first report, in paces
     "still",  # a proposed change turns out to be none
     "novel",  # a label has no class
     "typo",  # a wrong label is one edit from the truth
@@ -114,8 +112,6 @@ DYNAMICS = _means(
     "typo_step",  # a true label is one edit from the one before
     "respelled",  # labels that differ in case or spaces are one value
     "abbreviated",
-    "log_scale",
-    "log_scale_square",
     "log_pace",
 )
 ATTRIBUTE_TOTALS = np.dtype(

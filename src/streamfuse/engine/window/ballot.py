@@ -7,6 +7,9 @@ from streamfuse.model.order import sort_order
 from streamfuse.trust.estimates import LEAST_NOISE
 from streamfuse.trust.records import NOBODY, Record
 
+UNHEARD = 1e-6
+"""The share of a silent source, which has a say only where no other has."""
+
 
 @kernel
 def noise_variance(source: Record) -> float:
@@ -48,13 +51,17 @@ def gather(window: Window, ballot: Ballot, index: int, without_family: int) -> i
             continue
         if holds and voice.contradictions >= STUCK_AFTER:
             continue
-        if newest and not source.is_truth and is_silent(window, voice):
-            continue
         vote = ballot.votes[count]
         vote.value, vote.level, vote.time = report.value, report.value - voice.bias, report.time
+        for earlier in range(slot):
+            if window.reports[voice_index, earlier].update == index:
+                vote.time = min(vote.time, window.reports[voice_index, earlier].time)
         vote.voice, vote.slot, vote.source = voice_index, slot, voice.source
         vote.share, vote.right, vote.stale = 1.0, source.right, source.stale if holds else 0.0
         vote.variance, vote.exact_gain = noise_variance(source) * voice.roughness, source.exact_gain
+        vote.risk = vote.variance * (1 - source.exact) ** int(window.attribute.tune[47])
+        if newest and not source.is_truth and is_silent(window, voice):
+            vote.share = UNHEARD
         families |= source.has_family
         count += 1
     if families:
@@ -66,6 +73,7 @@ def gather(window: Window, ballot: Ballot, index: int, without_family: int) -> i
         vote.time, vote.share, vote.stale = update.first_seen, 1.0, 0.0
         vote.variance, vote.right = 1 / update.kept_weight, update.kept_weight / (1 + update.kept_weight)
         if window.attribute.is_numeric:
+            vote.risk = vote.variance
             vote.right, vote.exact_gain = 0.99, 6 * update.confidence - 3
         count += 1
     return count
@@ -110,6 +118,6 @@ def _share_out(window: Window, ballot: Ballot, start: int, end: int, declared: b
         source = sources[vote.source]
         if source.is_grouped == declared:
             own = source.independence if source.family != vote.source else 0.0
-            vote.share = own + (1 - own) / sources[source.family].family_votes
+            vote.share *= own + (1 - own) / sources[source.family].family_votes
     for rank in range(start, end):
         sources[sources[ballot.votes[ballot.order[rank]].source].family].family_votes = 0

@@ -19,15 +19,20 @@ from streamfuse.trust.records import NOBODY
 @kernel
 def date_update(window: Window, ballot: Ballot, count: int) -> tuple[float, float, float]:
     """The first report's time, the update's own, and how unsure that is. Infinite if none maps to it."""
-    first, total, precision = math.inf, 0.0, 0.0
+    first, known, total, precision = math.inf, math.inf, 0.0, 0.0
     for position in range(count):
         vote = ballot.votes[position]
         if vote.stale == 0 and vote.source != NOBODY:
             source = window.sources[vote.source]
+            if source.is_truth:
+                known = vote.time
+                continue
             jitter = jitter_of(window, source) + 1e-9
             weight = vote.share / jitter**2
             first, precision = min(first, vote.time), precision + weight
             total += weight * (vote.time - window.entity.time - source.delay - source.jitter)
+    if known < first:
+        return known, known, 0.0
     if precision == 0:
         return first, first, math.inf
     return first, min(first, window.entity.time + total / precision), 1 / math.sqrt(precision)

@@ -36,7 +36,7 @@ def next_label_chance(window: Window, before: int, label: float) -> float:
 
 
 @kernel
-def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float) -> float:
+def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float, outdated: float) -> float:
     """Of the votes, sorted by value, if `label` is true. NO_LABEL stands for any that nobody named."""
     total, product, last, if_right, if_wrong = 0.0, 1.0, NO_LABEL, 0.0, 0.0
     for rank in range(count):
@@ -48,6 +48,8 @@ def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float) ->
                 if_wrong *= 1 - window.attribute.typo - window.attribute.two_typos
             else:
                 if_right, if_wrong = report_chances(window.attribute, window.labels, last, label)
+            if last == outdated and last != label:
+                if_wrong += window.attribute.tune[48]
         likelihood = vote.right * if_right + (1 - vote.right) * if_wrong
         if vote.stale > 0:
             likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * window.attribute.tune[13])
@@ -92,16 +94,16 @@ def elect_label(window: Window, ballot: Ballot, count: int, index: int) -> Elect
     before = believed_before(window, index)
     sort_by_value(ballot, count)
     nominees = _nominate(window, ballot, count, before)
-    best, unnamed = 0, 1.0
+    best, unnamed, outdated = 0, 1.0, window.updates[before].value if before >= 0 else NO_LABEL
     for place in range(nominees):
         prior = next_label_chance(window, before, keys[place])
         unnamed -= prior
-        scores[place] = math.log(prior) + _log_likelihood(window, ballot, count, keys[place])
+        scores[place] = math.log(prior) + _log_likelihood(window, ballot, count, keys[place], outdated)
         if keys[place] == window.updates[index].value:
             scores[place] += 1e-9
         best = place if scores[place] > scores[best] else best
     top = scores[best]
-    total = max(unnamed, 0.01) * math.exp(min(_log_likelihood(window, ballot, count, NO_LABEL) - top, 30.0))
+    total = max(unnamed, 0.01) * math.exp(min(_log_likelihood(window, ballot, count, NO_LABEL, outdated) - top, 30.0))
     winner, backing, rival, rival_backing = keys[best], 0.0, NO_LABEL, 0.0
     for place in range(nominees):
         weight = math.exp(scores[place] - top)

@@ -119,6 +119,7 @@ ENTITY = np.dtype(
         ("least_delay", "f4"),
         ("patience", "f4"),  # how long all may be quiet before the value is stale
         ("survey_in", "i4"),
+        ("voters", "i4"),  # its sources, less shadows and known truths
         ("judge", "u1"),  # of a fixed fact's reports: the consensus or a known truth
         ("classes", "u1"),  # how many its attribute had then
         ("is_credited", "?"),  # its sources' totals hold that judgement
@@ -140,6 +141,7 @@ VOTE = np.dtype(
         ("share", "f8"),  # one, less for each of a family
         ("variance", "f8"),
         ("right", "f8"),
+        ("risk", "f8"),  # the square of its typical error
         ("stale", "f8"),  # zero for a report mapped to the update; otherwise it only still holds
         ("exact_gain", "f8"),
         ("agreement", "f8"),  # with the verdict

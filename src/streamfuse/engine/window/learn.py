@@ -41,7 +41,7 @@ def learn_offset(window: Window, voice: Record, error: float) -> None:
     voice.offsets = min(voice.offsets + 1, window.attribute.tune[34])
     surprise = error - voice.offset
     if voice.offsets > 2:
-        bound = 3 * voice.offset_spread + (0.1 * window.entity.scale if window.entity.is_tracked else 0.0)
+        bound = 3 * voice.offset_spread + 0.1 * window.entity.scale
         surprise = min(max(surprise, -bound), bound)
     gain = max(1 / voice.offsets, 2 / (voice.offsets + 4))
     voice.offset += gain * surprise
@@ -152,7 +152,7 @@ def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot:
 def _learn_lag(window: Window, source: Record, lag: float, blur: float, memory: float) -> None:
     habits, jitter = source.own.habits, jitter_of(window, source)
     mean, bound = source.delay + source.jitter, 4 * (jitter + blur)
-    surprise = min(max(lag - window.attribute.tune[6] * window.entity.least_delay - mean, -bound), bound)
+    surprise = min(max(lag - mean, -bound), bound)
     observe(habits.lag, mean + surprise, max(jitter**2 / (jitter**2 + blur**2), 0.05), memory)
     observe_spread(habits.jitter, jitter, surprise * window.attribute.tune[24], blur * blur * window.attribute.tune[27], 1.0, memory)
 
@@ -179,7 +179,10 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
         first, time, blur = update.first_seen, update.time, update.blur
     if first < math.inf:
         observe(habits.in_round, abs(report.time - first) <= voice.round_width, 1.0, memory)
-        _learn_lag(window, source, report.time - time, blur, memory)
+        lag = report.time - time
+        if not update.is_known:
+            lag = 0.0 if report.time == first and source.in_round > 0.5 else lag - window.attribute.tune[6] * window.entity.least_delay
+        _learn_lag(window, source, lag, blur, memory)
     if voice.passed >= window.updates[0].time:
         # Lone updates may be false, so those that two other sources back count for far more.
         lone = window.attribute.tune[23]

@@ -41,9 +41,9 @@ def step_density(window: Window, step: float, doubt: float, seconds: float) -> f
     density = (1 - attribute.wide) * bell(surprise, variance) + attribute.wide * wide_bell(surprise, variance)
     if attribute.step_chances[0] > 0:
         listed = listed_step_density(step, doubt, attribute.step_sizes, attribute.step_chances, entity.scale)
-        density = (1 - SOFTNESS) * listed + SOFTNESS**2 * density
+        density = (1 - SOFTNESS) * listed + SOFTNESS**3 * density
     if (abs(step) - 2 * math.sqrt(doubt)) * entity.scale > attribute.max_rate * max(seconds, 1e-9):
-        density *= SOFTNESS**2
+        density *= SOFTNESS**3
     return float(density)
 
 
@@ -54,8 +54,8 @@ def _fit(window: Window, ballot: Ballot, count: int) -> tuple[int, float, float]
     for position in range(count):
         vote = votes[position]
         ballot.keys[position] = vote.level
-        risk = vote.variance + vote.stale * step_variance + window.attribute.tune[9] * (1 - vote.right)
-        ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk ** window.attribute.tune[10]
+        risk = vote.risk + vote.stale * step_variance + window.attribute.tune[9] * (1 - vote.right)
+        ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk
     lower, upper = middle_pair(ballot.keys, ballot.weights, ballot.order, count)
     middle = lower if abs(votes[lower].level) <= abs(votes[upper].level) else upper
     level, doubt, precision = votes[middle].level, votes[middle].variance, 0.0
@@ -147,6 +147,19 @@ def _exact_value(
 
 
 @kernel
+def _unanimity(window: Window, ballot: Ballot, count: int, middle: int) -> float:
+    """A number that most votes give to the last digit is taken as exact, as is an only source's."""
+    same = total = 0.0
+    for position in range(count):
+        vote = ballot.votes[position]
+        total += vote.share * (1 - vote.stale)
+        same += vote.share * (1 - vote.stale) * (vote.value == ballot.votes[middle].value)
+    if window.entity.voters == 1:
+        return 0.5
+    return (same + 1) / (total + 1.1) if same > 1.5 and same > 0.5 * total else 0.0
+
+
+@kernel
 def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Reading:
     """Sets each vote's `agreement`. If every vote is doubted, the precision is zero."""
     votes, entity = ballot.votes, window.entity
@@ -159,12 +172,14 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         middle, level, precision = _fit(window, ballot, count)
         if precision <= 0:
             break
-        if before < 0 or _is_plausible(window, ballot, count, index, before, level):
+        if before < 0 or entity.voters == 1 or _is_plausible(window, ballot, count, index, before, level):
             polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round
             level += window.attribute.tune[36] * polled * (votes[middle].level - level)
             if not entity.is_tracked and not window.attribute.is_static:
                 level = votes[middle].level
-            value, exactness = _exact_value(window, ballot, count, origin, entity.scale, level)
+            value, exactness = votes[middle].value, _unanimity(window, ballot, count, middle)
+            if not exactness:
+                value, exactness = _exact_value(window, ballot, count, origin, entity.scale, level)
             return Reading(value if exactness else origin + level * entity.scale, precision, exactness, votes[middle].value)
         doubted = origin + level * entity.scale
         for position in range(count):

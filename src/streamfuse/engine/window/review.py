@@ -82,22 +82,14 @@ def _learn_holdouts(window: Window, ballot: Ballot, index: int, previous: Record
 
 @kernel
 def review(window: Window, ballot: Ballot, index: int) -> None:
-    entity, attribute, update = window.entity, window.attribute, window.updates[index]
+    attribute, update = window.attribute, window.updates[index]
     before = index - 1
     while before >= 0 and not is_firm(window.updates[before]):
         before -= 1
     if before < 0 or not is_firm(update):
         return
-    previous, dynamics, memory = (
-        window.updates[before],
-        attribute.own.dynamics,
-        memory_after(attribute.lessons),
-    )
+    previous, memory = window.updates[before], memory_after(attribute.lessons)
     _learn_holdouts(window, ballot, index, previous)
-    interval = min((update.first_seen - previous.first_seen) / entity.pace, 10.0)
-    if interval > 0:
-        observe(dynamics.rate, (index - before) / interval, min(interval, memory / 2), memory)
-    observe(dynamics.unseen, min((update.first_seen - update.time) / entity.pace, 3.0), 1.0, memory)
     if attribute.is_numeric:
         _learn_step(window, previous, update, memory)
     else:

@@ -16,8 +16,9 @@ from streamfuse.trust.means import MEMORY, observe
 HIDDEN = 1.0
 YOUNG_REACH = 20
 SMALLEST_SCALE = 1e-30
-ALIKE_SCALES = 0.3
-"""A new entity borrows its attribute's scale only if the variance of log scales is below this."""
+ENOUGH_CHANGES = 8
+"""Where just half of the sources change, they are believed after this many."""
+CROWD = 12
 
 
 @kernel
@@ -26,7 +27,7 @@ def _spread_of_values(window: Window, ballot: Ballot) -> float:
     count = 0
     for voice_index in range(window.entity.voices.count):
         voice = window.voices[voice_index]
-        if voice.held:
+        if is_counted(window, voice):
             ballot.keys[count] = window.reports[voice_index, voice.held - 1].value
             count += 1
     if count == 0:
@@ -44,24 +45,28 @@ def _spread_of_values(window: Window, ballot: Ballot) -> float:
 @kernel
 def _measure_changes(window: Window, ballot: Ballot) -> None:
     entity, attribute = window.entity, window.attribute
-    dynamics = attribute.own.dynamics
-    changing = voters = changes = 0
+    changing = voters = changes = passing = 0
+    first = entity.time
     for voice_index in range(entity.voices.count):
         voice = window.voices[voice_index]
         if is_counted(window, voice):
             voters += voice.beats > 0 or entity.reports < 3 * entity.voices.count
+            passing, first = passing + (voice.beats == 0), min(first, voice.heard)
             if voice.changes:
                 ballot.keys[changing], ballot.weights[changing] = voice.change, voice.interval
                 changing, changes = changing + 1, changes + voice.changes
-    if 2 * changing > voters or (2 * changing == voters and changes >= 8):
+    if 2 * changing > voters or (2 * changing == voters and changes >= ENOUGH_CHANGES):
         entity.is_tracked = True
         entity.pace = max(median(ballot.weights, ballot.order, changing), 1e-6)
         entity.scale = max(median(ballot.keys, ballot.order, changing), SMALLEST_SCALE)
-        if changes >= 4 * changing:
-            log_scale = math.log(entity.scale)
-            observe(dynamics.log_scale, log_scale, 1.0, MEMORY)
-            observe(dynamics.log_scale_square, log_scale**2, 1.0, MEMORY)
-            observe(dynamics.log_pace, math.log(entity.pace), 1.0, MEMORY)
+        observe(attribute.own.dynamics.log_pace, math.log(entity.pace), 1.0, MEMORY)
+    elif passing >= CROWD and 2 * passing > voters and first < entity.time:
+        # Sources that each speak once have no changes of their own to go by.
+        entity.is_tracked, entity.pace = True, CROWD / 2 * (entity.time - first) / passing
+        if attribute.is_numeric:
+            entity.scale = max(_spread_of_values(window, ballot) / 3, SMALLEST_SCALE)
+    elif attribute.lessons > CROWD and not attribute.is_numeric and entity.updates.count and not entity.is_tracked:
+        entity.is_tracked, entity.pace = True, math.exp(attribute.log_pace)
 
 
 @kernel
@@ -75,7 +80,7 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
             return
         if voice.offsets and not source.is_shadow and source.independence > 0.5:
             ballot.keys[count] = voice.bias
-            ballot.weights[count] = 1 / (noise_variance(source) * voice.roughness) ** window.attribute.tune[45]
+            ballot.weights[count] = 1 / (noise_variance(source) * voice.roughness)
             count += 1
     shared = middle_mean(ballot.keys, ballot.weights, ballot.order, count, window.attribute.tune[46]) if count else 0.0
     if shared:
@@ -125,9 +130,7 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
         if source.prior.lag == 0:
             source.prior.lag = window.attribute.tune[7] * entity.pace
             estimate_source(source, window.attribute)
-        if source.is_truth:
-            quickest, entity.least_delay = 0.0, 0.0
-        elif is_counted(window, voice):
+        if is_counted(window, voice):
             ballot.keys[count] = source.delay + source.jitter
             young = YOUNG_REACH * entity.pace if 0 < source.probes < YOUNG else 0.0
             entity.reach = max(entity.reach, 1.3 * source.delay + 3 * source.jitter + window.attribute.tune[28] * entity.pace, young)
@@ -140,7 +143,7 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
     # The quickest source's own delay cannot be seen. The gap to the second quickest is a fair guess at it.
     first, second = ballot.keys[ballot.order[0]], ballot.keys[ballot.order[min(1, count - 1)]]
     hidden = max(0.0, second - first - 2 * (first - entity.least_delay)) * window.attribute.tune[8]
-    hidden = min(hidden, 0.2 / entity.rate) if quickest > 0 else 0.0
+    hidden = min(hidden, 0.2 / entity.rate)
     unit = max(first + hidden, TIME_GRAIN * entity.pace)
     waited = _expected_silence(window, entity.least_delay * window.attribute.tune[43] - hidden, unit)
     entity.unseen = min(max(waited * entity.rate, 0.005), 0.9)
@@ -151,7 +154,10 @@ def survey(window: Window, ballot: Ballot) -> None:
     entity, attribute = window.entity, window.attribute
     if not attribute.is_static and not entity.is_fixed:
         _measure_changes(window, ballot)
-    entity.step, entity.drift = attribute.step, 0.0
+    entity.step, entity.drift, entity.voters = attribute.step, 0.0, 0
+    for voice in range(entity.voices.count):
+        source = window.sources[window.voices[voice].source]
+        entity.voters += not (source.is_shadow or source.is_truth)
     if entity.is_tracked:
         _measure_rate(window, ballot)
         _measure_lags(window, ballot)

@@ -129,7 +129,7 @@ def _map_as_copy(window: Window, voice_index: int, slot: int) -> bool:
             original = window.reports[other, other_slot]
             if original.value != report.value or original.is_copy or original.update == UNMAPPED:
                 continue
-            if original.time > since - source.jitter and in_order(window, voice_index, slot, original.update):
+            if since - source.jitter < original.time <= report.time and in_order(window, voice_index, slot, original.update):
                 report.update, report.is_copy = original.update, True
                 return True
     return False
@@ -192,6 +192,10 @@ def _track(window: Window, scratch: Scratch, voice_index: int, slot: int, learni
     report = window.reports[voice_index, slot]
     if source.is_truth and learning and update_at(window, report.time) >= 0:
         _judge_votes(window, scratch, update_at(window, report.time), report.value)
+    was_stuck = voice.contradictions > 0
+    voice.contradictions = 0 if newest else voice.contradictions
+    if was_stuck and newest and slot > 0:
+        window.reports[voice_index, slot - 1].is_settled = True
     backers_before = window.updates[entity.updates.count - 1].backers if entity.updates.count else 0
     if newest and source.has_family and _map_as_copy(window, voice_index, slot):
         if report.update >= 0 and source.independence > 0:
@@ -199,13 +203,13 @@ def _track(window: Window, scratch: Scratch, voice_index: int, slot: int, learni
     else:
         align(window, scratch, voice_index, slot)
         last = entity.updates.count - 1
-        if last - 2 <= report.update < last:
+        if last - 2 <= report.update < last and not source.is_shadow:
             question_lone_update(window, scratch, voice_index)
         if backers_before == 1 and last >= 0 and window.updates[entity.updates.count - 1].backers == 2:
             for other in range(entity.voices.count):
                 window.voices[other].unanswered += window.voices[other].unanswered < 255
     if learning:
-        if slot > 0 and not source.is_truth:
+        if slot > 0 and not source.is_truth and not was_stuck:
             probe_lag(window, voice_index, slot - 1)
         if report.update == EXPIRED and entity.updates.count:
             learn_long_lag(window, source, report.time)
@@ -220,7 +224,7 @@ def _track(window: Window, scratch: Scratch, voice_index: int, slot: int, learni
 @kernel
 def _take_change(window: Window, scratch: Scratch, voice_index: int, slot: int, learning: bool) -> None:
     entity = window.entity
-    entity.survey_in -= 1
+    entity.survey_in -= not window.sources[window.voices[voice_index].source].is_shadow
     was_tracked = entity.is_tracked
     if entity.survey_in < 0 or window.voices[voice_index].held == 1:
         survey(window, scratch.ballot)
@@ -275,7 +279,6 @@ def take(
             previous.until = time
         return True
 
-    voice.contradictions = 0 if slot == voice.held else voice.contradictions
     resumed, until = previous.value, previous.until if slot > 0 else -math.inf
     if slot > 0 and previous.time == time:
         if previous.value == value:
