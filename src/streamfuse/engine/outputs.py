@@ -129,7 +129,7 @@ def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: flo
             rounded(noise, numeric),
             rounded(sources["right"], ~numeric),
             rounded(bias, numeric),
-            rounded(sources["delay"] + sources["jitter"]),
+            rounded(sources["lag"]),
             rounded(sources["miss"]),
             counts[ids].tolist(),
             [

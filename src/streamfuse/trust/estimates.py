@@ -122,19 +122,24 @@ def estimate_source(source: Record, attribute: Record) -> None:
     )
     # A bias carries over to other entities only as far as it is the same on all of them.
     source.bias = bias * max(0.0, 2 * bias * bias / (square + 1e-9) - 1)
+    judged = source.own.judged.right.weight + source.peers.judged.right.weight
+    unproven = 0.3 / (1 + source.lessons + TRUTH_WEIGHT * judged)
+    source.risk = ((1 - source.exact) * source.noise) ** 2 + attribute.tune[9] * (1 - source.right) + unproven
     source.reliability = source.right
     if attribute.is_numeric:
         low, high = (-RIGHT_WITHIN - bias) / source.noise, (RIGHT_WITHIN - bias) / source.noise
         source.reliability *= source.exact + (1 - source.exact) * (bell_tail(low) - bell_tail(high))
 
     own, peers = source.own.habits, source.peers.habits
-    source.in_round = min(blend(own.in_round, peers.in_round, 0.5, 0.5), 0.97)
+    source.on_beat = blend(own.on_beat, peers.on_beat, 0.0, 1.0)
+    source.in_round = min(blend(own.in_round, peers.in_round, 0.97 if source.on_beat > 0.5 else 0.5, 0.5), 0.97)
+    source.earned = max(blend(own.confirmed, peers.confirmed, 1.0, 5.0), 0.1) ** attribute.tune[49]
     lag = prior.lag * (1 - source.in_round)
     source.jitter = max(blend(own.jitter, peers.jitter, lag, 0.3), 0.0)
-    source.delay = max(blend(own.lag, peers.lag, lag, 0.3) - source.jitter, 0.0)
+    source.lag = max(blend(own.lag, peers.lag, lag, 0.3), 0.0)
+    source.delay = max(source.lag - source.jitter, 0.0)
     source.miss = min(max(blend(own.miss, peers.miss, prior.miss, prior.strength), attribute.tune[1]), 0.99)
     source.spread = blend(own.spread, peers.spread, 0.3, 1.0)
-    source.on_beat = blend(own.on_beat, peers.on_beat, 0.0, 1.0)
     source.stale = min(max(blend(own.stale, peers.stale, 0.2, 3.0), 0.02), 1.0)
     source.repeats = blend(own.repeats, peers.repeats, 0.0, 1.0)
     if source.is_truth:

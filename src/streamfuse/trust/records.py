@@ -56,6 +56,7 @@ HABITS = _means(
     "lag",
     "jitter",
     "miss",
+    "confirmed",  # a change that it proposes is later backed by another
     "on_beat",  # a report comes when its rhythm says that it will
     "in_round",  # it bears the same timestamp as its update's first report
     "stale",  # holding out against a proposed change turns out wrong
@@ -91,6 +92,9 @@ SOURCE = np.dtype(
         ("probe_unit", "f4"),
         ("mapped_error", "f4"),
         ("spread", "f4"),
+        ("lag", "f4"),
+        ("risk", "f4"),
+        ("earned", "f4"),
         ("probe_errors", "f4", (len(PROBED_LAGS),)),
         ("prior", SOURCE_PRIOR),
         ("expected_right", "f4", (2,)),  # of fixed facts, by learner: its accuracy as its features have it

@@ -59,7 +59,7 @@ def gather(window: Window, ballot: Ballot, index: int, without_family: int) -> i
         vote.voice, vote.slot, vote.source = voice_index, slot, voice.source
         vote.share, vote.right, vote.stale = 1.0, source.right, source.stale if holds else 0.0
         vote.variance, vote.exact_gain = noise_variance(source) * voice.roughness, source.exact_gain
-        vote.risk = vote.variance * (1 - source.exact) ** int(window.attribute.tune[47])
+        vote.risk = source.risk * voice.roughness
         if newest and not source.is_truth and is_silent(window, voice):
             vote.share = UNHEARD
         families |= source.has_family
@@ -73,7 +73,7 @@ def gather(window: Window, ballot: Ballot, index: int, without_family: int) -> i
         vote.time, vote.share, vote.stale = update.first_seen, 1.0, 0.0
         vote.variance, vote.right = 1 / update.kept_weight, update.kept_weight / (1 + update.kept_weight)
         if window.attribute.is_numeric:
-            vote.risk = vote.variance
+            vote.risk = vote.variance + 1e-3
             vote.right, vote.exact_gain = 0.99, 6 * update.confidence - 3
         count += 1
     return count

@@ -11,7 +11,7 @@ from streamfuse.engine.window.layout import NO_LABEL, Ballot, Window
 from streamfuse.engine.window.numbers import read_number
 from streamfuse.model.jit import kernel
 from streamfuse.model.times import solve_times
-from streamfuse.model.values import Chain, solve_values
+from streamfuse.model.values import VAGUE, Chain, solve_values
 from streamfuse.trust.estimates import LEAST_NOISE
 from streamfuse.trust.records import NOBODY
 
@@ -30,7 +30,7 @@ def date_update(window: Window, ballot: Ballot, count: int) -> tuple[float, floa
             jitter = jitter_of(window, source) + 1e-9
             weight = vote.share / jitter**2
             first, precision = min(first, vote.time), precision + weight
-            total += weight * (vote.time - window.entity.time - source.delay - source.jitter)
+            total += weight * (vote.time - window.entity.time - source.lag)
     if known < first:
         return known, known, 0.0
     if precision == 0:
@@ -128,4 +128,4 @@ def smooth(window: Window, chain: Chain, first: int) -> None:
         update = updates[index]
         if update.precision > 0 and (update.confidence > 0 or update.belief < 0.5):
             continue
-        update.value, update.variance = origin + chain.mean[index] * entity.scale, chain.variance[index]
+        update.value, update.variance = origin + chain.mean[index] * entity.scale, min(chain.variance[index], VAGUE)

@@ -151,7 +151,7 @@ def _learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot:
 @kernel
 def _learn_lag(window: Window, source: Record, lag: float, blur: float, memory: float) -> None:
     habits, jitter = source.own.habits, jitter_of(window, source)
-    mean, bound = source.delay + source.jitter, 4 * (jitter + blur)
+    mean, bound = source.lag, 4 * (jitter + blur)
     surprise = min(max(lag - mean, -bound), bound)
     observe(habits.lag, mean + surprise, max(jitter**2 / (jitter**2 + blur**2), 0.05), memory)
     observe_spread(habits.jitter, jitter, surprise * window.attribute.tune[24], blur * blur * window.attribute.tune[27], 1.0, memory)
@@ -161,7 +161,7 @@ def _learn_lag(window: Window, source: Record, lag: float, blur: float, memory: 
 def learn_long_lag(window: Window, source: Record, time: float) -> None:
     """From a report on an update older than the window: its lag is at least the window's age."""
     lag = time - window.updates[0].time + window.entity.pace
-    _learn_lag(window, source, max(lag, source.delay + source.jitter), window.entity.pace, MEMORY)
+    _learn_lag(window, source, max(lag, source.lag), window.entity.pace, MEMORY)
 
 
 @kernel
@@ -172,6 +172,8 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
     again = slot > 0 and window.reports[voice_index, slot - 1].update == report.update
     if voice.changes:
         observe(habits.change, min(voice.change / window.entity.scale, 100.0), 1.0, memory)
+    if update.author == voice_index and not again:
+        observe(habits.confirmed, 1.0 if update.backers > 1 else window.entity.unbacked, 1.0, memory)
     if again or not is_firm(update):
         return
     first, time, blur = date_update(window, ballot, count)

@@ -18,6 +18,7 @@ JUNK_RISK = 0.1
 POWER = 0.5
 SNAP = 0.02
 SNAP_AT = 0.0
+LEAST_PRECISION = 1e-9
 RETRIES = 3
 """How many implausible values may be set aside before an update counts as doubted."""
 SECOND_OPINION = 10.0
@@ -54,7 +55,7 @@ def _fit(window: Window, ballot: Ballot, count: int) -> tuple[int, float, float]
     for position in range(count):
         vote = votes[position]
         ballot.keys[position] = vote.level
-        risk = vote.risk + vote.stale * step_variance + window.attribute.tune[9] * (1 - vote.right)
+        risk = vote.risk + vote.stale**2 * step_variance
         ballot.weights[position] = vote.share * vote.right * (1 - vote.stale) / risk
     lower, upper = middle_pair(ballot.keys, ballot.weights, ballot.order, count)
     middle = lower if abs(votes[lower].level) <= abs(votes[upper].level) else upper
@@ -170,7 +171,7 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
     doubted = origin
     for _ in range(RETRIES):
         middle, level, precision = _fit(window, ballot, count)
-        if precision <= 0:
+        if precision < LEAST_PRECISION:
             break
         if before < 0 or entity.voters == 1 or _is_plausible(window, ballot, count, index, before, level):
             polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round

@@ -4,6 +4,8 @@ EMA finds a local optimum: a slow source that is taken for a quick one looks mer
 So each source is also compared with the truth at a range of fixed lags, and restarts from a far better one.
 """
 
+import math
+
 from streamfuse.engine.window.edit import is_firm
 from streamfuse.engine.window.layout import Window
 from streamfuse.model.jit import kernel
@@ -26,6 +28,7 @@ def _restart(window: Window, source: Record, lag: float) -> None:
         mean.weight = mean.total = 0.0
     if lag >= source.probe_unit:
         habits.in_round.weight = 4.0
+    habits.confirmed.weight = habits.confirmed.total = 0.0
     source.lessons = 0
     estimate_source(source, window.attribute)
 
@@ -61,7 +64,8 @@ def probe_lag(window: Window, voice_index: int, slot: int) -> None:
     if source.probes < YOUNG:
         source.prior.lag = window.attribute.tune[7] * source.probe_unit
     index = later = _witnessed_before(window, voice_index, entity.updates.count - 1)
-    best = 0
+    best, error_at_lag = 0, math.inf
+    low, high = window.attribute.tune[29] * source.lag - 0.6 * source.probe_unit, 1.3 * source.lag + 0.6 * source.probe_unit
     for place in range(len(PROBED_LAGS)):
         then = report.time - PROBED_LAGS[place] * source.probe_unit
         while index > 0 and updates[index].first_seen > then:
@@ -70,10 +74,12 @@ def probe_lag(window: Window, voice_index: int, slot: int) -> None:
         error = _error(window, voice, report.value, nearest)
         source.probe_errors[place] += gain * (error - source.probe_errors[place])
         best = place if source.probe_errors[place] < source.probe_errors[best] * 0.97 else best
+        if min(low, PROBED_LAGS[-1] * source.probe_unit) <= report.time - then + 1e-3 * source.probe_unit and report.time - then <= high:
+            error_at_lag = min(error_at_lag, source.probe_errors[place])
     mapped = _witnessed_before(window, voice_index, max(report.update, 0))
     source.mapped_error += gain * (_error(window, voice, report.value, mapped) - source.mapped_error)
     source.probes += 1
     margin = window.attribute.tune[19] - window.attribute.tune[21] * gain**0.5
-    if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * source.mapped_error:
+    if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * max(source.mapped_error, error_at_lag):
         source.mapped_error = source.probe_errors[best]
         _restart(window, source, PROBED_LAGS[best] * source.probe_unit)

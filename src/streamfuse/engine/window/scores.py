@@ -67,7 +67,7 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
             latest - lag_quantile(1 - (STRATA[3] + STRATA[4]) / 2, spread),
         ),
     )
-    rate, later_mass, later_time = entity.rate, 0.0, time
+    rate, later_mass, later_time = entity.rate * source.earned, 0.0, time
     unreported = 1.0
     for index in range(count - 1, max(first // 2 - 2, -1), -1):
         update = updates[index]
@@ -93,7 +93,7 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         later_mass, later_time = mass, min(time, update.first_seen)
     if first == 0:
         beyond = lag_survival(latest - later_time, spread) + STRAY_LAGS * 0.1
-        lattice.arrive[row, 0] = (1 - source.miss) * rate * beyond * (1.0 if entity.has_slid else never)
+        lattice.arrive[row, 0] = (1 - source.miss) * entity.rate * beyond * (1.0 if entity.has_slid else never)
 
 
 @kernel

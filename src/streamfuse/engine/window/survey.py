@@ -91,12 +91,14 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
 
 @kernel
 def _measure_rate(window: Window, ballot: Ballot) -> None:
-    entity, count = window.entity, 0
+    entity, count, never, least = window.entity, 0, 1.0, 1.0
     for voice_index in range(entity.voices.count):
         voice = window.voices[voice_index]
         if voice.changes and is_counted(window, voice) and window.sources[voice.source].independence > 0.5:
             ballot.keys[count] = voice.interval * (1 - window.sources[voice.source].miss)
-            count += 1
+            miss = window.sources[voice.source].miss
+            count, never, least = count + 1, never * miss, min(least, miss)
+    entity.unbacked = never / least
     interval = median(ballot.keys, ballot.order, count) if count else entity.pace
     entity.rate = window.attribute.tune[3] / max(interval, entity.pace / 5)
 
@@ -131,7 +133,7 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
             source.prior.lag = window.attribute.tune[7] * entity.pace
             estimate_source(source, window.attribute)
         if is_counted(window, voice):
-            ballot.keys[count] = source.delay + source.jitter
+            ballot.keys[count] = max(source.lag, source.jitter)
             young = YOUNG_REACH * entity.pace if 0 < source.probes < YOUNG else 0.0
             entity.reach = max(entity.reach, 1.3 * source.delay + 3 * source.jitter + window.attribute.tune[28] * entity.pace, young)
             if ballot.keys[count] < quickest:
