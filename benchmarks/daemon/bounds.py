@@ -1,9 +1,10 @@
 """Restart time, state traffic, stored state and memory, on real Kafka. Exits non-zero on a miss."""
 
 import argparse
+import signal
 import sys
 import time
-from dataclasses import replace
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 
@@ -37,22 +38,27 @@ def stored_megabytes(stand: Stand, name: str) -> float:
 
 
 def restart(stand: Stand, client: str) -> bool:
-    """Stopped and restarted at three points, since the time depends on how long the journals are."""
+    """The target is for SIGTERM. After kill -9, the group first waits out the session timeout."""
     reports, topic, name = simulate(100_000, 8, 8, seed=1).reports, stand.topic(), new_name()
-    seconds, sent, written = [], 0, 0.0
-    for start, stop in pairwise([0, *np.linspace(len(reports) / 2, len(reports), 3, dtype=int), None]):
-        began = time.monotonic()
-        with stand.daemon(name, topic, client) as daemon:
-            daemon.ready()
-            seconds += [time.monotonic() - began] if start else []
-            if stop:
-                sent += stand.send(topic, reports.rows_from(start, stop))
-                work_through(stand, name, topic, daemon, stop)
-                written += daemon.metric("state_written_bytes_total")
-            daemon.stop()
-    say(f"100,000 entities: restarts were ready in {', '.join(f'{each:.1f}' for each in seconds)} s")
-    say(f"  state traffic: {written / sent:.2f} of the input's {sent / MEGABYTE:.0f} MB")
-    return max(seconds) <= 10 and written < sent
+    cuts = pairwise([0, len(reports) // 2, 3 * len(reports) // 4, len(reports)])
+    readies, sent, written = [], 0, 0.0
+    say("100,000 entities:")
+    with ExitStack() as stack:
+        daemon = stack.enter_context(stand.daemon(name, topic, client)).ready()
+        for (start, stop), number in zip(cuts, [signal.SIGTERM, signal.SIGKILL, signal.SIGTERM], strict=True):
+            sent += stand.send(topic, reports.rows_from(start, stop))
+            work_through(stand, name, topic, daemon, stop)
+            written += daemon.metric("state_written_bytes_total")
+            signalled = time.monotonic()
+            daemon.stop(number)
+            began = time.monotonic()
+            daemon = stack.enter_context(stand.daemon(name, topic, client)).ready()
+            ready, restore = time.monotonic() - began, daemon.metric("restore_duration_seconds_sum")
+            readies += [ready] if number == signal.SIGTERM else []
+            times = f"gone in {began - signalled:.1f} s, ready in {ready:.1f} s (restoring {restore:.1f} s)"
+            say(f"  {number.name} after {stop:,} reports: {times}")
+    say(f"  state traffic while running: {written / sent:.2f} of the input's {sent / MEGABYTE:.0f} MB")
+    return max(readies) <= 10 and written < sent
 
 
 def flat(stand: Stand, client: str) -> bool:
@@ -72,7 +78,7 @@ def flat(stand: Stand, client: str) -> bool:
 
 
 def million(stand: Stand, client: str) -> bool:
-    sources = [replace(each, miss=0) for each in draw_sources(np.random.default_rng(1), 8, "number", 60)]
+    sources = [each._replace(miss=0) for each in draw_sources(np.random.default_rng(1), 8, "number", 60)]
     reports, topic, name = simulate(1_000_000, sources, 2, seed=1).reports, stand.topic(), new_name()
     stand.send(topic, reports)
     with stand.daemon(name, topic, client) as daemon:

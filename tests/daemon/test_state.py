@@ -126,6 +126,18 @@ def test_stored_state_does_not_grow_with_time():
     assert len(logs.live(STATE)) < len(logs.of(STATE)) / 5
 
 
+def test_hurried_snapshots_leave_no_long_journal():
+    logs = fed(simulate(200, 4, 3).reports)
+    instance = Instance(logs)
+    instance.turn(500)
+    while instance.pipeline.hurry_snapshots():
+        instance.turn(0)
+    instance.give(instance.pipeline.held)
+    entries = [each for n in range(4) for each in logs.assembled(Partition(STATE, n)).documents.values()]
+    assert sum("rows" in entry.decode() for entry in entries) <= 1
+    assert Instance(logs).fuser.counters()["reports"] == sum(len(logs.records["in", n]) for n in range(5))
+
+
 def test_a_restore_brings_back_no_deleted_entity_and_no_earlier_time():
     def report(entity, second):
         return {"entity": entity, "source": "s", "value": second + 0.5, "time": 1.7e9 + second}

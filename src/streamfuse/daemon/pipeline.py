@@ -54,6 +54,10 @@ class Pipeline:
     def full(self) -> bool:
         return max(self._store.uncommitted, len(self._transaction.writes)) >= MOST_UNCOMMITTED
 
+    def hurry_snapshots(self) -> bool:
+        """Returns whether further commits would shorten the next restore."""
+        return self._store.hurry()
+
     def follow_trust(self, read: Assembler, end: int) -> None:
         """Takes the trust topic as read up to `end`, and reads on from there."""
         if self._follows_trust:

@@ -23,7 +23,7 @@ from streamfuse.wire.state import Assembler, StateError
 log = logging.getLogger(__name__)
 
 LEAST_WAIT_SECONDS, IDLE_SECONDS = 0.003, 0.05
-LEAVE_SECONDS = 3.0
+PARTING_SECONDS, LEAVE_SECONDS = 5.0, 3.0
 
 
 class _CancelledError(Exception):
@@ -71,9 +71,16 @@ class Session:
                     if (time.monotonic() >= next_commit and not self._committer.busy) or self._pipeline.full:
                         self._commit()
                         next_commit = time.monotonic() + self._settings.commit_interval
-            self._monitor.waiting_for = "stopping"
-            self._commit(leaving=self._pipeline.held)
-            self._finish()
+            self._part()
+
+    def _part(self) -> None:
+        """Loading windows is quicker than replaying reports, so long journals are cut short first."""
+        self._monitor.waiting_for = "stopping"
+        deadline = time.monotonic() + PARTING_SECONDS
+        while self._pipeline.hurry_snapshots() and time.monotonic() < deadline:
+            self._commit()
+        self._commit(leaving=self._pipeline.held)
+        self._finish()
 
     def _commit(self, leaving: frozenset[int] = frozenset()) -> None:
         if self._pipeline.held:

@@ -23,7 +23,7 @@ LEAST_WEIGHT = 20_000
 """A journal this short is replayed in no time."""
 DUE_WEIGHT, OVERDUE_WEIGHT = 4, 32
 """Reports for each entity after which a snapshot is worth taking, and is taken whatever it costs."""
-PAGE_KEYS = 500
+PAGE_KEYS, HURRIED_PAGE_KEYS = 500, 5_000
 
 
 class Store:
@@ -33,6 +33,7 @@ class Store:
         self.uncommitted = 0
         self._rows: list[Rows] = []
         self._credit = 0.0
+        self._hurried = False
         self._outbox = Outbox(topics.fused, shards)
 
     def open(self, shard: int, read: Assembler) -> Journal:
@@ -63,6 +64,11 @@ class Store:
         """For entities that the engine has deleted by itself."""
         if keys:
             self._note(Rows.deleting(keys, [None] * len(keys), self._shards, 0), transaction)
+
+    def hurry(self) -> bool:
+        """From now on, snapshots do not wait for input to pay for them. Returns whether any is due."""
+        self._hurried = True
+        return any(map(_worth_a_page, self.journals.values()))
 
     def flush(self, transaction: Transaction, moved: Collection[int], totals_saved: bool) -> None:
         """Publishes what changed, and appends an entry for each shard that changed or whose inputs moved."""
@@ -105,11 +111,15 @@ class Store:
         if not waiting:
             return
         journal = max(waiting, key=lambda each: (each.paging, each.weight / _due(each, DUE_WEIGHT)))
-        due = journal.paging or journal.weight >= _due(journal, DUE_WEIGHT)
         overdue = journal.weight >= max(_due(journal, OVERDUE_WEIGHT), journal.snapshot_bytes / 16)
-        if (due and self._credit > 0) or overdue:
-            keys = journal.next_page(max(PAGE_KEYS, self.uncommitted // DUE_WEIGHT))
+        if overdue or (_worth_a_page(journal) and (self._credit > 0 or self._hurried)):
+            size = HURRIED_PAGE_KEYS if self._hurried else max(PAGE_KEYS, self.uncommitted // DUE_WEIGHT)
+            keys = journal.next_page(size)
             entries[journal.place.number]["windows"] = self._fuser.dump(as_keys(keys))
+
+
+def _worth_a_page(journal: Journal) -> bool:
+    return journal.paging if journal.snapshotting else journal.weight >= _due(journal, DUE_WEIGHT)
 
 
 def _due(journal: Journal, weight: int) -> int:
