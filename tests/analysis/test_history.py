@@ -127,6 +127,12 @@ def test_repeats_are_no_updates():
     assert (found.mapping == np.arange(180) // 36).all()
 
 
+def test_two_quick_sources_that_nobody_joins_do_not_decide_a_polled_label():
+    true = [label for label in ["rain", "clear", "fog", "clear"] * 3 for _ in range(10)]
+    told = [["haze" if turn % 10 > 4 else label] * 2 + [label] * 5 for turn, label in enumerate(true)]
+    assert history(rounds(told)).updates.value == true[::10]
+
+
 def test_a_steady_offset_is_learned():
     true = np.random.default_rng(0).normal(size=80).cumsum()
     told = true[:, None] + [-3, 0, 3] + np.random.default_rng(1).normal(0, 0.1, (80, 3))

@@ -18,7 +18,7 @@ from streamfuse.analysis.columns import (
 from streamfuse.analysis.history.labels import LabelTables, unify_spellings
 from streamfuse.analysis.history.particles import Distribution
 from streamfuse.analysis.history.problem import pose
-from streamfuse.analysis.history.result import SourceFit, published, refilter, source_fits
+from streamfuse.analysis.history.result import SourceFit, heed_polls, published, refilter, source_fits
 from streamfuse.analysis.history.search import Method, search
 from streamfuse.analysis.history.sweeps import sweep_blocks
 from streamfuse.engine.records import Reports
@@ -131,6 +131,8 @@ def _attribute_history(
     tables = LabelTables(problem, book.decode(values), settings) if discrete else None
     scores = search(problem, tables, _groups(names, settings), options.method, options.rounds, options.seed)
     filtered = not discrete and bool(options.step or options.noise)
+    if discrete and not (options.paper or settings.transitions or settings.steps or settings.static):
+        heed_polls(problem)
     if filtered:
         refilter(problem, options.step, options.noise, options.seed)
 

@@ -50,6 +50,34 @@ def refilter(problem: Problem, step: Distribution | None, noise: Distribution | 
         )
 
 
+def heed_polls(problem: Problem) -> None:
+    """Give each polled update the label that the sources kept giving while it stood.
+
+    The search hears only a stream's first report on an update, so it can follow a few quick sources that
+    the rest never join. Here each stream has one vote, shared among its reports in that time.
+    """
+    updates, reports, told = problem.updates, problem.reports, problem.told
+    entity = problem.update_entity
+    z = Track(entity, np.array(updates["time"]), updates["value"], entity, entity)
+    update = z.standing(told.entity, reports["time"])
+    streams = problem.model.streams[reports["stream"]]
+    repeats = np.bincount(update + 1, reports["unchanged"], len(entity) + 1)
+    polled = (update >= 0) & (2 * repeats > np.bincount(update + 1, minlength=len(entity) + 1))[update + 1]
+    polled &= (streams["vote"] > 0) & ~problem.alone[reports["stream"]]
+    update, streams, run = (
+        update[polled],
+        streams[polled],
+        np.cumsum(run_starts(reports["stream"], update))[polled],
+    )
+    weight = streams["vote"] * (1 - streams["wild"]) / np.bincount(run)[run]
+    choices, choice = np.unique(update + 1j * told.value[polled], return_inverse=True)
+    votes, update = np.bincount(choice, weight), choices.real.astype(np.int64)
+    order = np.lexsort((-votes, update))
+    best = order[run_starts(update[order])]
+    share = votes[best] / np.bincount(update, votes)[update[best]]
+    updates["value"][update[best]], updates["confidence"][update[best]] = choices.imag[best], share
+
+
 def published(problem: Problem, snap: bool) -> tuple[Track, Integers]:
     """Z with no value twice in a row (Definition 1), and each report's row of it, or -1.
 
