@@ -11,7 +11,6 @@ from streamfuse.analysis.history.sweeps import BUILD, solve_entities, sweep_bloc
 from streamfuse.model.mapping import new_lattice
 
 NARROWEST, WIDEST = 12, 64  # updates in a block
-LOUDEST_SILENCE = 4.0  # as a log chance, in a daring pass
 ALL_LABELS = 32  # up to this many labels, each is a candidate for every update of the final Z
 LATTICE_CELLS = 4_000_000  # bounds the room for new updates where a stream has very many reports
 
@@ -20,7 +19,7 @@ def sweep(problem: Problem, mode: int, random: np.random.Generator, daring: bool
     """Realign every stream once. Neighbouring blocks share a pinned update, at a place that moves.
 
     A stream that creates an update is outvoted by the silence of the others before they can follow it. A
-    `daring` pass lets it try, and the next pass removes what nobody followed.
+    `daring` pass muffles that silence, and the next pass removes what nobody followed.
     """
     reports, entity, lengths = problem.reports, problem.told.entity, problem.lengths
     width = _width(problem) * (2 if mode == BUILD else 1)
@@ -45,7 +44,7 @@ def sweep(problem: Problem, mode: int, random: np.random.Generator, daring: bool
     rows, part, copied = rows[order], part[order], order >= len(reports)
     work = reports[rows]
     if daring:
-        work["silence"] = np.maximum(work["silence"], -LOUDEST_SILENCE)
+        work["silence"] = np.maximum(work["silence"], -1 - np.sqrt(-work["silence"]))
     work["slot"] -= np.where(part > 0, part * width - offset[rows] - 1, 0)
 
     opens = run_starts(entity[rows], part)
@@ -62,6 +61,10 @@ def sweep(problem: Problem, mode: int, random: np.random.Generator, daring: bool
     earlier = np.cumsum(owned) - owned - (np.cumsum(lengths) - lengths)[blocks["entity"]]
     work["slot"] += earlier[block_of]
     reports[rows[~copied]] = work[~copied]
+    # An entity with reports had some value, however little they agree.
+    unexplained = (lengths == 0)[entity]
+    reports["slot"][unexplained], reports["stray"][unexplained] = 1, False
+    problem.model.entities["updates"] = lengths.clip(1)
 
 
 def solve_all(problem: Problem) -> Floats:

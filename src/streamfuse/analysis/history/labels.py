@@ -51,7 +51,7 @@ class LabelTables:
     def learn(self, problem: Problem) -> None:
         z = problem.updates["value"].astype(np.int64)
         within = (np.diff(problem.update_entity) == 0) & (np.diff(z) != 0)
-        voting = problem.voting & (len(z) > 0)
+        voting = problem.voting
         true, told = z[problem.mapping[voting]], problem.told.value[voting].astype(np.int64)
         self._set(problem, z[:-1][within], z[1:][within], true[true != told], told[true != told])
 

@@ -21,8 +21,6 @@ def learn(problem: Problem) -> None:
     entities = problem.model.entities
     interval = (problem.span.sum() + problem.spacing) / (problem.lengths.sum() + 1)
     entities["rate"] = (problem.lengths + 1) / (problem.span + interval)
-    if not len(problem.updates):
-        return
     _learn_lags(problem)
     learn_misses(problem)
     if problem.model.discrete:

@@ -11,6 +11,7 @@ from streamfuse.analysis.history.records import ENTITY, REPORT, STREAM, UPDATE, 
 from streamfuse.analysis.history.sweeps import crude_slots
 from streamfuse.engine.settings import AttributeSettings
 
+ONE_OFFS = 32  # reports an update at most, as a first guess where each source reports once
 STEADY = 10  # reports, before an offset can be called steady
 SMALLEST_SCALE = 1e-100  # its square is still a number
 NO_TABLE = PairTable(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
@@ -90,9 +91,7 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     reports["unchanged"] = ~opens & (np.diff(told.value, prepend=0) == 0)
 
     streams, entities = np.zeros(opens.sum(), STREAM), np.zeros(len(start), ENTITY)
-    order = np.lexsort((told.time - lags[told.source], told.entity))
-    dated = (told.time - lags[told.source])[order]
-    reports["slot"][order] = crude_slots(told.entity[order], reports["stream"][order], dated, len(streams))
+    reports["slot"] = _first_slots(told._replace(time=told.time - lags[told.source]), reports["stream"])
     np.maximum.at(entities["updates"], told.entity, reports["slot"])
     span = track.time[track.bounds()[1:] - 1] - start
     entities["rate"] = entities["updates"] / (span + spacing)
@@ -132,6 +131,17 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     return problem
 
 
+def _first_slots(dated: Track, stream: Integers) -> Integers:
+    """A crude Z. Streams with one report never show where an update ends, so a number of them start one."""
+    order = np.lexsort((dated.time, dated.entity))
+    entity, time, stream = dated.entity[order], dated.time[order], stream[order]
+    first = np.searchsorted(entity, entity)
+    once = np.cumsum((np.bincount(stream)[stream] == 1) & run_starts(entity, time))
+    crude = crude_slots(entity, stream, time, stream.max() + 1)
+    updates = np.cumsum(run_starts(entity, crude, (once - once[first]) // ONE_OFFS))
+    return np.array((updates - updates[first] + 1)[np.argsort(order)])
+
+
 def _guess_scales(problem: Problem, opens: Flags) -> None:
     """From medians, which a minority of wild values does not move."""
     told, reports, entities = problem.told, problem.reports, problem.model.entities
@@ -154,7 +164,8 @@ def _guess_scales(problem: Problem, opens: Flags) -> None:
     entities["quantum"] = entities["step"]
     np.minimum.at(entities["quantum"], entity[apart], gaps[apart])
 
-    width = 2 * spread[entity]
+    # A few reports always lie close to their own median, which says little of the next one.
+    width = (2 + 40 / np.bincount(entity)[entity]) * spread[entity]
     reports["background"] = (
         entities["quantum"][entity] / (np.pi * width * (1 + (distance / width) ** 2)) + 1e-100
     )

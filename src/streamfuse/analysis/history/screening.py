@@ -12,8 +12,6 @@ USELESS = 0.1  # of what the median source's reports tell
 def screen(problem: Problem, groups: Integers) -> None:
     """`groups` gives each source the number of its declared group, which is its own if it has none."""
     streams = problem.model.streams
-    if not len(problem.updates):
-        return
     together = np.unique([problem.stream_entity, groups[problem.stream_source]], axis=1, return_inverse=True)[
         1
     ]
