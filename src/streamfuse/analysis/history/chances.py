@@ -73,7 +73,7 @@ def step_density(model: Model, entity: Record, step: float, doubt: float, second
         listed = listed_step_density(step, blur, model.step_sizes, model.step_chances, 1.0)
         density = (1 - SOFTNESS) * listed + SOFTNESS * density
     if model.max_rate and abs(step) > model.max_rate * seconds + 2 * math.sqrt(doubt):
-        density *= SOFTNESS**2
+        density *= SOFTNESS
     return density + TINY
 
 

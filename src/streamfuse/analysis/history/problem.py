@@ -11,7 +11,7 @@ from streamfuse.analysis.history.records import ENTITY, REPORT, STREAM, UPDATE, 
 from streamfuse.analysis.history.sweeps import crude_slots
 from streamfuse.engine.settings import AttributeSettings
 
-ONE_OFFS = 32  # reports an update at most, as a first guess where each source reports once
+ONE_OFFS = 6  # reports an update, as a first guess where each source reports once
 STEADY = 10  # reports, before an offset can be called steady
 SMALLEST_SCALE = 1e-100  # its square is still a number
 NO_TABLE = PairTable(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
@@ -131,15 +131,15 @@ def pose(track: Track, discrete: bool, paper: bool, length: float, settings: Att
     return problem
 
 
-def _first_slots(dated: Track, stream: Integers) -> Integers:
+def _first_slots(dated: Track, stream: Records) -> Integers:
     """A crude Z. Streams with one report never show where an update ends, so a number of them start one."""
     order = np.lexsort((dated.time, dated.entity))
     entity, time, stream = dated.entity[order], dated.time[order], stream[order]
-    first = np.searchsorted(entity, entity)
+    first = np.flatnonzero(run_starts(entity))[entity]
     once = np.cumsum((np.bincount(stream)[stream] == 1) & run_starts(entity, time))
     crude = crude_slots(entity, stream, time, stream.max() + 1)
     updates = np.cumsum(run_starts(entity, crude, (once - once[first]) // ONE_OFFS))
-    return np.array((updates - updates[first] + 1)[np.argsort(order)])
+    return np.array(np.take(updates - updates[first] + 1, np.argsort(order)))
 
 
 def _guess_scales(problem: Problem, opens: Flags) -> None:

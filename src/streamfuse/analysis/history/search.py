@@ -38,7 +38,7 @@ def search(
     for _ in range(BUILDS):
         problem.reports["slot"], problem.model.entities["updates"] = crude
         for mode in (BUILD, step):
-            sweep(problem, mode, random)
+            sweep(problem, mode, random, daring=mode == BUILD)
             relearn()
     for done in range(rounds):
         sweep(problem, step, random, daring=True)
