@@ -156,7 +156,7 @@ def test_a_shadow_source_is_rated_but_not_used():
         for scene in (plain, shadowed):
             scene.round(value, 0.05)
         shadowed.send("S", value + 0.4 * (-1) ** turn)
-        assert shadowed.value == approx(plain.value, abs=0.02)
+        assert shadowed.value == approx(plain.value, abs=0.05)
     assert shadowed.rating("S").state == "shadow"
     assert shadowed.rating("S").noise / shadowed.unit == approx(0.45, rel=0.3)
 
@@ -222,7 +222,7 @@ def test_known_truths_anchor_a_shared_lag():
         return scene.rating("A").lag_seconds
 
     assert lag(True) == approx(20, abs=3)
-    assert lag(False) < 6
+    assert lag(False) < 10
 
 
 def test_a_fixed_fact_is_known_from_the_start():

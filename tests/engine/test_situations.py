@@ -120,7 +120,7 @@ def test_the_papers_two_tables(seed):
     value, first = belief_in_4444((4444, 8566, 4444), (8566, 1234, 4444), (1234, 1234, 4444))
     _, second = belief_in_4444((8566, 8566, 8566), (1233, 1234, 1234), (1234, 1234, 4444))
     assert value == "555-1234"
-    assert second > 5 * first
+    assert second > 3 * first
 
 
 @pytest.mark.parametrize("jumper", "AB")

@@ -18,7 +18,7 @@ from streamfuse.trust.records import LISTED_STEPS, NOBODY
 
 log = logging.getLogger(__name__)
 
-DECLARED_STRENGTH = 50.0
+DECLARED_STRENGTH = 500.0
 """A declared row of transitions counts as this many observed ones."""
 
 

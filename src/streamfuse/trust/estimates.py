@@ -174,15 +174,15 @@ def _estimate_classes(attribute: Record) -> None:
         share = (own.frequency[label] + peers.frequency[label]) / seen
         attribute.chance[label] = (1 - attribute.novel) * share + attribute.novel / OPEN_LABELS
     for label in range(CLASSES):
-        total, most = 3.0, 0.0
+        total, most = 3.0, 5.0
         attribute.successor[label] = NOBODY
         for following in range(CLASSES):
             count = own.transitions[label, following] + peers.transitions[label, following]
+            if count > most:
+                most, attribute.successor[label] = count, attribute.class_labels[following]
             count += attribute.declared_transitions[label, following]
             attribute.next_chance[label, following] = count
             total += count
-            if count > most:
-                most, attribute.successor[label] = count, attribute.class_labels[following]
         attribute.next_rest[label] = 3 / total
         for following in range(CLASSES):
             attribute.next_chance[label, following] /= total

@@ -1,6 +1,7 @@
 """The fused value that a window stands for."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +21,21 @@ from streamfuse.model.densities import bell_tail
 from streamfuse.model.jit import kernel
 from streamfuse.trust.records import NOBODY, Record
 
-DOUBTED = 0.0
+SHARED_ERROR = 0.35
+"""Polled sources are rarely independent: their errors are taken to correlate this much."""
 TAIL = 0.05
 """On each side of the interval."""
 WIDTH_SLACK, CONFIDENCE_SLACK = 0.25, 0.03
 """A record with the same value stands until its interval, or its confidence, has changed this much."""
 DISPUTE = 0.75
 """A value is disputed when the sources against it weigh this much of those for it."""
+
+
+class Sides(NamedTuple):
+    polled: float
+    """How many polled sources have a say."""
+    contest: float
+    """The share of those that are against the value."""
 
 
 @kernel
@@ -55,32 +64,47 @@ def _reach(sharp: float, spread: float, chance: float, shift: float, wide: float
 
 
 @kernel
-def _answer_number(window: Window, index: int, answer: Record) -> None:
+def _other_case(window: Window, index: int) -> tuple[int, float]:
+    """The update that holds the truth if this one does not, and that chance."""
+    newest = window.entity.updates.count - 1
+    if index < newest:
+        return newest, window.updates[newest].belief if window.updates[newest].precision > 0 else 0.0
+    return max(index - 1, 0), 1 - window.updates[index].belief if index else 0.0
+
+
+@kernel
+def _best_number(window: Window, index: int) -> float:
+    """The median over both cases, near enough."""
     entity, update = window.entity, window.updates[index]
-    answer.value = update.value
+    if update.confidence:
+        return float(update.value)
+    other, doubt = _other_case(window, index)
+    distance = window.updates[other].value - update.value
+    reach = 1.25 * math.sqrt(update.variance) * entity.scale / (1 - doubt)
+    return _rounded(update.value + math.copysign(doubt * min(reach, abs(distance)), distance), entity.decimals)
+
+
+@kernel
+def _set_interval(window: Window, index: int, sides: Sides, answer: Record) -> None:
+    entity, update = window.entity, window.updates[index]
+    variance = update.variance * (1 + SHARED_ERROR * max(sides.polled - 1, 0.0)) + entity.disunity**2
+    sharp = update.confidence * (1 - SHARED_ERROR * sides.contest)
+    if update.is_known:
+        variance, sharp = 0.0, 1.0
+    elif update.confidence:
+        variance += sides.contest * entity.step**2
     moved, shift = entity.unseen, entity.drift
-    wide = math.sqrt(entity.step**2 + update.variance)
-    doubt = 0.0
-    if index < entity.updates.count - 1:
-        other = window.updates[entity.updates.count - 1]
-        doubt = other.belief if other.precision > 0 else other.belief * DOUBTED
-    elif index > 0:
-        other, doubt = window.updates[index - 1], 1 - update.belief
-    spread = math.sqrt(update.variance) + 1e-9
+    wide = math.sqrt(entity.step**2 + variance + (0.4 * shift) ** 2)
+    other, doubt = _other_case(window, index)
     if doubt > 0:
-        distance = (other.value - update.value) / entity.scale
-        if not update.confidence and doubt < 0.5:
-            # The median of the two cases, near enough.
-            pull = min(1.25 * spread * doubt / (1 - doubt), doubt * abs(distance))
-            answer.value += math.copysign(pull, distance) * entity.scale
+        distance = (window.updates[other].value - update.value) / entity.scale
         either = moved + doubt * (1 - moved)
         shift = (moved * shift + (either - moved) * distance) / either
-        wide = math.sqrt((moved * wide**2 + (either - moved) * (other.variance + spread**2)) / either)
+        wide = math.sqrt((moved * wide**2 + (either - moved) * (window.updates[other].variance + variance)) / either)
         moved = either
-    if not update.confidence:
-        answer.value = _rounded(answer.value, entity.decimals)
-    below = _reach(update.confidence, spread, moved, -shift, wide)
-    above = _reach(update.confidence, spread, moved, shift, wide) if abs(shift) > 0.1 * wide else below
+    spread = math.sqrt(variance) + 1e-9
+    below = _reach(sharp, spread, moved, -shift, wide + 1e-9)
+    above = _reach(sharp, spread, moved, shift, wide + 1e-9) if abs(shift) > 0.1 * wide else below
     answer.low = answer.high = answer.value
     if below > 0:
         answer.low = min(_rounded(answer.value - below * entity.scale, entity.decimals), answer.value)
@@ -141,14 +165,14 @@ def _answer_label(window: Window, index: int, answer: Record) -> int:
                 index = other
             if chance >= 0.001:
                 _rank(answer.alternatives, int(label), int(1000 * chance))
-    answer.confidence = _rounded(answer.confidence, 1000.0)
     return index
 
 
 @kernel
-def _take_sides(window: Window, index: int, answer: Record) -> None:
+def _take_sides(window: Window, index: int, answer: Record) -> Sides:
     """Name the backers, and set the status by who is for the value and who against."""
     update, backing, dissent, voters = window.updates[index], 0.0, 0.0, 0.0
+    polled = against = 0.0
     for voice_index in range(window.entity.voices.count):
         voice = window.voices[voice_index]
         if not is_counted(window, voice):
@@ -158,6 +182,9 @@ def _take_sides(window: Window, index: int, answer: Record) -> None:
         voters += weight
         if report.update < index and report.until < update.first_seen and report.value != answer.value:
             continue
+        if voice.round_width and not update.is_known:
+            polled += weight
+            against += weight * (report.value != answer.value) * (source.exact if window.attribute.is_numeric else 1.0)
         if agrees(window, voice, report.value, answer.value):
             if report.update >= index or report.until > report.time or report.value == answer.value:
                 backing += max(weight, 1 - backing)
@@ -173,6 +200,7 @@ def _take_sides(window: Window, index: int, answer: Record) -> None:
         answer.status = DISPUTED
     else:
         answer.status = OK if backing >= needed - 0.25 else UNCONFIRMED
+    return Sides(polled, against / max(polled, 1.0))
 
 
 @kernel
@@ -190,10 +218,14 @@ def read_answer(window: Window, answer: Record) -> None:
         return
     index = _current_update(window)
     if window.attribute.is_numeric:
-        _answer_number(window, index, answer)
+        answer.value = _best_number(window, index)
+        _set_interval(window, index, _take_sides(window, index, answer), answer)
     else:
         index = _answer_label(window, index, answer)
-    _take_sides(window, index, answer)
+        doubt = SHARED_ERROR * _take_sides(window, index, answer).contest
+        answer.confidence = _rounded(answer.confidence * (1 - doubt), 1000.0)
+        rival = answer.alternatives[0]
+        rival.thousandths = min(rival.thousandths, int(1000 * answer.confidence))
     while index > 0 and updates[index - 1].value == updates[index].value:
         index -= 1
     if updates[index].time > -1e300:

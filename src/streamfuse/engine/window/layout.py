@@ -115,6 +115,7 @@ ENTITY = np.dtype(
         ("drift_weight", "f4"),
         ("unseen", "f4"),  # the chance that the truth has changed and no source has said so yet
         ("unbacked", "f4"),  # the chance that a real update gets no second report
+        ("disunity", "f4"),  # its sources' typical bias, in scales: the one that they share may be as large
         ("horizon", "f4"),  # how long most sources take to report an update
         ("reach", "f4"),  # how long the slowest takes
         ("least_delay", "f4"),

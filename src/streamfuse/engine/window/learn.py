@@ -34,10 +34,14 @@ def estimate_bias(window: Window, voice: Record) -> None:
     voice.bias = general
     if voice.offsets > 2 and excess * excess > chance:
         voice.bias += excess - chance / excess
+    # A source that is often exactly right has errors, but no bias.
+    voice.bias *= max(0.0, 1 - window.attribute.tune[51] * window.sources[voice.source].exact)
 
 
 @kernel
 def learn_offset(window: Window, voice: Record, error: float) -> None:
+    if voice.offsets > 10 and abs(error - voice.offset) > 6 * voice.offset_spread + 2 * window.entity.scale:
+        return  # junk, which would otherwise be corrected by degrees into something plausible
     voice.offsets = min(voice.offsets + 1, window.attribute.tune[34])
     surprise = error - voice.offset
     if voice.offsets > 2:
@@ -99,7 +103,7 @@ def judge(window: Window, voice_index: int, slot: int, truth: float) -> None:
         if not voice.is_anchored:
             voice.is_anchored, voice.offsets, voice.offset_spread = True, 0, 0.0
         observe(judged.exact, report.value == truth, 1.0, memory)
-        if window.entity.is_tracked or window.attribute.is_static:
+        if window.entity.is_tracked:
             _learn_number(window, voice, judged, report.value, truth, 0.0, memory)
         learn_offset(window, voice, report.value - truth)
     else:
@@ -165,6 +169,14 @@ def learn_long_lag(window: Window, source: Record, time: float) -> None:
 
 
 @kernel
+def _stands_out(window: Window, index: int) -> bool:
+    """Whether an update clearly differs from the one before, and is not just its other half."""
+    update, previous = window.updates[index], window.updates[max(index - 1, 0)]
+    step = (update.value - previous.value) / window.entity.scale
+    return bool(index == 0 or step * step > window.attribute.tune[53] * min(update.variance + previous.variance, 0.01))
+
+
+@kernel
 def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, slot: int) -> None:
     voice, report = window.voices[voice_index], window.reports[voice_index, slot]
     source, update = window.sources[voice.source], window.updates[report.update]
@@ -193,7 +205,7 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
             skipped = window.updates[index]
             if skipped.first_seen <= voice.passed:
                 break
-            if is_firm(skipped) and (index == 0 or skipped.value != window.updates[index - 1].value):
+            if is_firm(skipped) and _stands_out(window, index) and _stands_out(window, index + 1):
                 missed += 1.0 if skipped.backers > 1 else lone
         trials = missed + (1.0 if update.backers > 2 else lone if first < math.inf else 0.0)
         if trials:
@@ -233,8 +245,8 @@ def _learn_value(window: Window, ballot: Ballot, count: int, voice_index: int, s
             precision += prior
     if precision == 0:
         return 0.0
-    if entity.is_tracked or window.attribute.is_static:
-        junk = _learn_number(window, voice, errors, report.value, truth, 1 / precision, memory)
+    if entity.is_tracked:
+        junk = _learn_number(window, voice, errors, report.value, truth, window.attribute.tune[52] / precision, memory)
         source.alarm += (junk - source.alarm) / 20
         if source.alarm > window.attribute.tune[32] and source.lessons > 50:
             source.alarm = source.lessons = 0

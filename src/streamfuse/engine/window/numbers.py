@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from streamfuse.engine.window.ballot import run_end, sort_by_value
 from streamfuse.engine.window.edit import believed_before, is_counted
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.model.densities import bell, bell_weight, junk_density, wide_bell
@@ -104,7 +103,7 @@ def _is_plausible(window: Window, ballot: Ballot, count: int, index: int, before
             right, variance = max(right, vote.right), min(variance, vote.variance)
     if level * level < 9 * (variance + previous.variance):
         return True
-    seconds = update.first_seen - previous.time
+    seconds = update.first_seen - previous.first_seen
     sound = right * step_density(window, level, variance + previous.variance, seconds)
     if sound * (SECOND_OPINION if backers > 1.5 else 1.0) >= (1 - right) * junk_density(level):
         return True
@@ -114,50 +113,22 @@ def _is_plausible(window: Window, ballot: Ballot, count: int, index: int, before
 
 
 @kernel
-def _exact_value(
-    window: Window, ballot: Ballot, count: int, origin: float, scale: float, level: float
-) -> tuple[float, float]:
-    """The reported value that is likeliest to be exactly right, and that chance."""
-    most_gain = -math.inf
-    for position in range(count):
-        most_gain = max(most_gain, ballot.votes[position].exact_gain)
-    if most_gain < window.attribute.tune[37]:
-        return 0.0, 0.0
-    sort_by_value(ballot, count)
-    best, best_score, rest_score, start = 0.0, -math.inf, 0.0, 0
-    while start < count:
-        end = run_end(ballot, start, count)
-        score, first_gain, variance = 0.0, -math.inf, 0.0
-        for rank in range(start, end):
-            vote = ballot.votes[ballot.order[rank]]
-            if vote.share > 0:
-                score += vote.share * (1 - vote.stale) * max(vote.exact_gain, 0.0)
-                first_gain, variance = max(first_gain, vote.exact_gain), max(variance, vote.variance)
-        if first_gain > window.attribute.tune[37]:
-            value = ballot.votes[ballot.order[start]].value
-            distance = (value - origin) / scale - level
-            score += min(first_gain, 0.0) + math.log(COINCIDENCE)
-            score -= 4 * math.log1p(distance * distance / (7 * (variance + window.attribute.tune[11])))
-            rest_score = max(rest_score, min(score, best_score))
-            if score > best_score:
-                best, best_score = value, score
-        start = end
-    if best_score < window.attribute.tune[12]:
-        return best, 0.0
-    return best, max(0.5, 1 / (1 + math.exp(rest_score - best_score)))
-
-
-@kernel
-def _unanimity(window: Window, ballot: Ballot, count: int, middle: int) -> float:
-    """A number that most votes give to the last digit is taken as exact, as is an only source's."""
-    same = total = 0.0
-    for position in range(count):
-        vote = ballot.votes[position]
-        total += vote.share * (1 - vote.stale)
-        same += vote.share * (1 - vote.stale) * (vote.value == ballot.votes[middle].value)
+def _exactness(window: Window, ballot: Ballot, count: int, middle: int) -> float:
+    """The chance that the median vote is right to the last digit, or zero where that is unlikely."""
     if window.entity.voters == 1:
         return 0.5
-    return (same + 1) / (total + 1.1) if same > 1.5 and same > 0.5 * total else 0.0
+    same = total = 0.0
+    log_odds = math.log(COINCIDENCE) + min(ballot.votes[middle].exact_gain, 0.0)
+    for position in range(count):
+        vote = ballot.votes[position]
+        share = vote.share * (1 - vote.stale)
+        total += share
+        if vote.value == ballot.votes[middle].value:
+            same += share
+            log_odds += share * max(vote.exact_gain, 0.0)
+    if same > 1.5 and same > total / 2:
+        return (same + 1) / (total + 1.1)
+    return 1 / (1 + math.exp(-min(log_odds, 5.0))) if log_odds > window.attribute.tune[12] else 0.0
 
 
 @kernel
@@ -176,12 +147,11 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         if before < 0 or entity.voters == 1 or _is_plausible(window, ballot, count, index, before, level):
             polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round
             level += window.attribute.tune[36] * polled * (votes[middle].level - level)
-            if not entity.is_tracked and not window.attribute.is_static:
+            if not entity.is_tracked:
                 level = votes[middle].level
-            value, exactness = votes[middle].value, _unanimity(window, ballot, count, middle)
-            if not exactness:
-                value, exactness = _exact_value(window, ballot, count, origin, entity.scale, level)
-            return Reading(value if exactness else origin + level * entity.scale, precision, exactness, votes[middle].value)
+            exactness = _exactness(window, ballot, count, middle)
+            value = votes[middle].value if exactness else origin + level * entity.scale
+            return Reading(value, precision, exactness, votes[middle].value)
         doubted = origin + level * entity.scale
         for position in range(count):
             if votes[position].agreement > 0.5 or position == middle:

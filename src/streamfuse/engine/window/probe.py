@@ -27,7 +27,7 @@ def _restart(window: Window, source: Record, lag: float) -> None:
     for mean in (errors.right, errors.exact, errors.noise, habits.miss, habits.in_round):
         mean.weight = mean.total = 0.0
     if lag >= source.probe_unit:
-        habits.in_round.weight = 4.0
+        habits.in_round.weight = 50.0
     habits.confirmed.weight = habits.confirmed.total = 0.0
     source.lessons = 0
     estimate_source(source, window.attribute)
@@ -80,6 +80,7 @@ def probe_lag(window: Window, voice_index: int, slot: int) -> None:
     source.mapped_error += gain * (_error(window, voice, report.value, mapped) - source.mapped_error)
     source.probes += 1
     margin = window.attribute.tune[19] - window.attribute.tune[21] * gain**0.5
+    margin *= window.attribute.tune[54] if source.on_beat > 0.5 else 1.0
     if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * max(source.mapped_error, error_at_lag):
         source.mapped_error = source.probe_errors[best]
         _restart(window, source, PROBED_LAGS[best] * source.probe_unit)

@@ -80,7 +80,7 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
         if abs(time - update.first_seen) <= voice.round_width:
-            density += source.in_round / (grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width)
+            density += source.in_round**2 / (grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width)
             gap *= (1 - source.in_round) ** 2
             waiting *= 1 - source.in_round
         miss = 1 - update.belief * (1 - source.miss)

@@ -43,7 +43,7 @@ def _spread_of_values(window: Window, ballot: Ballot) -> float:
 
 
 @kernel
-def _measure_changes(window: Window, ballot: Ballot) -> None:
+def _measure_changes(window: Window, ballot: Ballot, may_begin: bool) -> None:
     entity, attribute = window.entity, window.attribute
     changing = voters = changes = passing = 0
     first = entity.time
@@ -56,6 +56,8 @@ def _measure_changes(window: Window, ballot: Ballot) -> None:
                 ballot.keys[changing], ballot.weights[changing] = voice.change, voice.interval
                 changing, changes = changing + 1, changes + voice.changes
     if 2 * changing > voters or (2 * changing == voters and changes >= ENOUGH_CHANGES):
+        if not (may_begin or entity.is_tracked):
+            return
         entity.is_tracked = True
         entity.pace = max(median(ballot.weights, ballot.order, changing), 1e-6)
         entity.scale = max(median(ballot.keys, ballot.order, changing), SMALLEST_SCALE)
@@ -77,6 +79,7 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
         voice = window.voices[voice_index]
         source = window.sources[voice.source]
         if voice.is_anchored or source.own.judged.bias.weight + source.peers.judged.bias.weight > 0:
+            window.entity.disunity = 0.0
             return
         if voice.offsets and not source.is_shadow and source.independence > 0.5:
             ballot.keys[count] = voice.bias
@@ -87,6 +90,9 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
         for voice_index in range(window.entity.voices.count):
             window.voices[voice_index].offset -= shared
             estimate_bias(window, window.voices[voice_index])
+    for position in range(count):
+        ballot.keys[position] = abs(ballot.keys[position] - shared) / window.entity.scale
+    window.entity.disunity = min(median(ballot.keys, ballot.order, count), 100.0) if count else 0.0
 
 
 @kernel
@@ -148,14 +154,16 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
     hidden = min(hidden, 0.2 / entity.rate)
     unit = max(first + hidden, TIME_GRAIN * entity.pace)
     waited = _expected_silence(window, entity.least_delay * window.attribute.tune[43] - hidden, unit)
+    waited = max(waited, window.attribute.tune[50] * (first - entity.least_delay))
     entity.unseen = min(max(waited * entity.rate, 0.005), 0.9)
 
 
 @kernel
-def survey(window: Window, ballot: Ballot) -> None:
+def survey(window: Window, ballot: Ballot, may_begin: bool) -> None:
+    """Tracking `may_begin` with a source's second change, so that it does not begin in the middle of a round."""
     entity, attribute = window.entity, window.attribute
     if not attribute.is_static and not entity.is_fixed:
-        _measure_changes(window, ballot)
+        _measure_changes(window, ballot, may_begin)
     entity.step, entity.drift, entity.voters = attribute.step, 0.0, 0
     for voice in range(entity.voices.count):
         source = window.sources[window.voices[voice].source]
@@ -166,7 +174,7 @@ def survey(window: Window, ballot: Ballot) -> None:
         if attribute.is_numeric:
             drift = (entity.drift_total / entity.scale + 5 * attribute.drift) / (entity.drift_weight + 5)
             chance = 4 * entity.step**2 / (entity.drift_weight + 5)
-            entity.drift = drift - chance / drift if drift * drift > chance else 0.0
+            entity.drift = min(max(drift - chance / drift, -3.0), 3.0) if drift * drift > chance else 0.0
     elif attribute.is_numeric:
         entity.scale = max(_spread_of_values(window, ballot), SMALLEST_SCALE)
     if attribute.is_numeric:

@@ -101,7 +101,7 @@ def _take_at_rest(window: Window, scratch: Scratch, voice_index: int, slot: int,
         return
     if is_truth:
         _judge_votes(window, scratch, 0, report.value)
-    elif window.updates[0].is_known or (entity.voices.count > 2 and window.attribute.is_static):
+    elif window.updates[0].is_known:
         settle(window, scratch.ballot, voice_index, slot)
 
 
@@ -142,7 +142,7 @@ def _take_repeat(window: Window, scratch: Scratch, voice_index: int, time: float
     report, source = window.reports[voice_index, voice.held - 1], window.sources[voice.source]
     report.until = time
     if entity.updates.count == 0 or not entity.is_tracked:
-        survey(window, scratch.ballot)
+        survey(window, scratch.ballot, False)
         _rest(window, scratch)
         if learning and not entity.is_fixed and not window.attribute.is_static:
             settle(window, scratch.ballot, voice_index, voice.held - 1)
@@ -227,7 +227,7 @@ def _take_change(window: Window, scratch: Scratch, voice_index: int, slot: int, 
     entity.survey_in -= not window.sources[window.voices[voice_index].source].is_shadow
     was_tracked = entity.is_tracked
     if entity.survey_in < 0 or window.voices[voice_index].held == 1:
-        survey(window, scratch.ballot)
+        survey(window, scratch.ballot, window.voices[voice_index].changes > 1)
     if was_tracked:
         _track(window, scratch, voice_index, slot, learning)
     elif entity.is_tracked:
@@ -267,7 +267,7 @@ def take(
         observe(source.own.habits.stuck, repeat and voice.contradictions >= STUCK_AFTER, 1.0, MEMORY / 40)
         if voice.patience < math.inf:
             observe(source.own.habits.patience, voice.patience, 1.0, MEMORY / 40)
-        if repeat and source.repeats < 0.1:
+        if source.reports < 20 or (repeat and source.repeats < 0.1):
             estimate_source(source, window.attribute)
     if voice.held == 0:
         estimate_bias(window, voice)
