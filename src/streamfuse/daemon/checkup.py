@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal
 
-from streamfuse.daemon.clients import client_for
-from streamfuse.daemon.clients.interface import Client, Cluster, KafkaFaultError, Partition, Record, Topic
+from streamfuse.daemon.clients import Client, client_for
+from streamfuse.daemon.clients.interface import Cluster, KafkaFaultError, Partition, Record, Topic
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.daemon.topics import Topics, described
 from streamfuse.errors import UserError, quoted

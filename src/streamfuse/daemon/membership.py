@@ -3,7 +3,8 @@
 import threading
 from contextlib import closing
 
-from streamfuse.daemon.clients.interface import Client, KafkaFaultError
+from streamfuse.daemon.clients import Client
+from streamfuse.daemon.clients.interface import KafkaFaultError
 
 
 class Membership:

@@ -9,7 +9,8 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 
-from streamfuse.daemon.clients.interface import Client, Partition
+from streamfuse.daemon.clients import Client
+from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.committer import Committer
 from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.membership import Membership

@@ -1,12 +1,24 @@
 """Two Kafka clients behind one small interface. Nothing outside this package imports either."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import cast
+from typing import NamedTuple
 
-from streamfuse.daemon.clients.interface import Client
+from streamfuse.daemon.clients.interface import Cluster, Listener, Member, Reader, Writer
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
+
+
+class Client(NamedTuple):
+    name: str
+    cluster: Callable[[], Cluster]
+    reader: Callable[[], Reader]
+    writer: Callable[[str], Writer]
+    """Takes the transactional id."""
+    member: Callable[[str, Listener], Member]
+    """Takes the topic whose partitions the group shares out."""
 
 
 def client_for(settings: DaemonSettings) -> Client:
@@ -15,5 +27,7 @@ def client_for(settings: DaemonSettings) -> Client:
     fast = find_spec("confluent_kafka") is not None
     if settings.client == "confluent" and not fast:
         raise UserError("confluent-kafka is not installed: install streamfuse with its `fast` extra")
-    module = "confluent" if fast and settings.client != "kafka-python" else "kafka_python"
-    return cast(Client, import_module(f"{__name__}.{module}").Client(settings))
+    name = settings.client or ("confluent" if fast else "kafka-python")
+    module = import_module(f"{__name__}.{name.replace('-', '_')}")
+    kinds = (module.Cluster, module.Reader, module.Writer, module.Member)
+    return Client(name, *(partial(kind, module.Connector(settings)) for kind in kinds))

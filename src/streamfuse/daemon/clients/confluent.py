@@ -60,25 +60,13 @@ def _translated() -> Iterator[None]:
         raise KafkaFaultError(error.str()) from None
 
 
-class Client:
-    name = "confluent"
+class Connector:
+    """Makes the library's clients from the settings."""
 
     def __init__(self, settings: DaemonSettings) -> None:
         self.settings = settings
         self.timeout = settings.session_timeout
         self.milliseconds = int(settings.session_timeout * 1000)
-
-    def cluster(self) -> "Cluster":
-        return Cluster(self)
-
-    def reader(self) -> "Reader":
-        return Reader(self)
-
-    def writer(self, transactional_id: str) -> "Writer":
-        return Writer(self, transactional_id)
-
-    def member(self, topic: str, listener: Listener) -> "Member":
-        return Member(self, topic, listener)
 
     @_translated()
     def connect(self, kind: Any, role: Role, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
@@ -95,10 +83,10 @@ class Client:
 
 
 class Cluster:
-    def __init__(self, client: Client) -> None:
-        self._timeout = client.timeout
+    def __init__(self, connector: Connector) -> None:
+        self._timeout = connector.timeout
         self._errors: list[KafkaError] = []
-        self._admin = client.connect(AdminClient, "admin", {}, {"error_cb": self._errors.append})
+        self._admin = connector.connect(AdminClient, "admin", {}, {"error_cb": self._errors.append})
 
     @_translated()
     def topics(self) -> dict[str, int]:
@@ -162,7 +150,7 @@ class Cluster:
 
 
 class Reader:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, connector: Connector) -> None:
         tunable = {
             "fetch.wait.max.ms": 50,
             "fetch.queue.backoff.ms": 10,
@@ -170,13 +158,13 @@ class Reader:
             "queued.max.messages.kbytes": 1 << 14,
         }
         fixed = {
-            "group.id": client.settings.name,
+            "group.id": connector.settings.name,
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "auto.offset.reset": "error",
         }
-        self._consumer = client.connect(Consumer, "consumer", tunable, fixed)
+        self._consumer = connector.connect(Consumer, "consumer", tunable, fixed)
 
     @_translated()
     def add(self, offsets: Mapping[Partition, int]) -> None:
@@ -232,17 +220,17 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, client: Client, transactional_id: str) -> None:
-        self._timeout = client.timeout
+    def __init__(self, connector: Connector, transactional_id: str) -> None:
+        self._timeout = connector.timeout
         tunable = {
             "linger.ms": 20,
             "retry.backoff.ms": 5,  # also the wait for the last transaction's markers
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 1 << 18,
-            "transaction.timeout.ms": client.milliseconds,
+            "transaction.timeout.ms": connector.milliseconds,
         }
         fixed = {"transactional.id": transactional_id, "partitioner": "murmur2_random"}
-        self._producer = client.connect(Producer, "producer", tunable, fixed)
+        self._producer = connector.connect(Producer, "producer", tunable, fixed)
 
     @_translated()
     def open(self) -> None:
@@ -291,20 +279,20 @@ class Writer:
 
 
 class Member:
-    def __init__(self, client: Client, topic: str, listener: Listener) -> None:
+    def __init__(self, connector: Connector, topic: str, listener: Listener) -> None:
         self._listener = listener
         self._shards: frozenset[int] = frozenset()
         self._closing = False
         tunable = {
-            "session.timeout.ms": client.milliseconds,
-            "heartbeat.interval.ms": min(500, client.milliseconds // 6),
+            "session.timeout.ms": connector.milliseconds,
+            "heartbeat.interval.ms": min(500, connector.milliseconds // 6),
         }
         fixed = {
-            "group.id": client.settings.name,
+            "group.id": connector.settings.name,
             "partition.assignment.strategy": "cooperative-sticky",
             "enable.auto.commit": False,
         }
-        self._consumer = client.connect(Consumer, "consumer", tunable, fixed)
+        self._consumer = connector.connect(Consumer, "consumer", tunable, fixed)
         self._consumer.subscribe(
             [topic], on_assign=self._gain, on_revoke=self._give, on_lost=lambda *_: listener.lost()
         )

@@ -133,15 +133,3 @@ class Member(Protocol):
 
     def close(self) -> None:
         """Leaves the group."""
-
-
-class Client(Protocol):
-    name: str
-
-    def cluster(self) -> Cluster: ...
-
-    def reader(self) -> Reader: ...
-
-    def writer(self, transactional_id: str) -> Writer: ...
-
-    def member(self, topic: str, listener: Listener) -> Member: ...

@@ -64,24 +64,12 @@ def _translated() -> Iterator[None]:
         raise KafkaFaultError(str(error)) from None
 
 
-class Client:
-    name = "kafka-python"
+class Connector:
+    """Makes the library's clients from the settings."""
 
     def __init__(self, settings: DaemonSettings) -> None:
         self.settings = settings
         self.milliseconds = int(settings.session_timeout * 1000)
-
-    def cluster(self) -> "Cluster":
-        return Cluster(self)
-
-    def reader(self) -> "Reader":
-        return Reader(self)
-
-    def writer(self, transactional_id: str) -> "Writer":
-        return Writer(self, transactional_id)
-
-    def member(self, topic: str, listener: Listener) -> "Member":
-        return Member(self, topic, listener)
 
     @_translated()
     def connect(self, kind: Any, role: Role, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
@@ -134,10 +122,10 @@ def _greet(**config: Any) -> None:
 
 
 class Cluster:
-    def __init__(self, client: Client) -> None:
-        client.connect(_greet, "admin", {}, {})
-        self._admin = client.connect(KafkaAdminClient, "admin", {}, {})
-        self._consumer = client.consumer({}, {"isolation_level": "read_uncommitted"})
+    def __init__(self, connector: Connector) -> None:
+        connector.connect(_greet, "admin", {}, {})
+        self._admin = connector.connect(KafkaAdminClient, "admin", {}, {})
+        self._consumer = connector.consumer({}, {"isolation_level": "read_uncommitted"})
 
     @_translated()
     def topics(self) -> dict[str, int]:
@@ -175,10 +163,10 @@ class Cluster:
 
 
 class Reader:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, connector: Connector) -> None:
         tunable = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": 1 << 18, "fetch_max_bytes": 1 << 24}
         fixed = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
-        self._consumer = client.consumer(tunable, fixed)
+        self._consumer = connector.consumer(tunable, fixed)
 
     @_translated()
     def add(self, offsets: Mapping[Partition, int]) -> None:
@@ -219,21 +207,21 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, client: Client, transactional_id: str) -> None:
+    def __init__(self, connector: Connector, transactional_id: str) -> None:
         tunable = {
             "linger_ms": 500,  # a flush ends each transaction, and waking the sender before it costs time
             "batch_size": 1 << 19,
             "retry_backoff_ms": 5,
-            "max_block_ms": client.milliseconds,
-            "transaction_timeout_ms": client.milliseconds,
-            "delivery_timeout_ms": 2 * client.milliseconds + 500,
+            "max_block_ms": connector.milliseconds,
+            "transaction_timeout_ms": connector.milliseconds,
+            "delivery_timeout_ms": 2 * connector.milliseconds + 500,
         }
         fixed = {
             "transactional_id": transactional_id,
             "allow_auto_create_topics": False,
             "metrics_enabled": False,
         }
-        self._producer = client.connect(KafkaProducer, "producer", tunable, fixed)
+        self._producer = connector.connect(KafkaProducer, "producer", tunable, fixed)
 
     @_translated()
     def open(self) -> None:
@@ -273,16 +261,16 @@ class Writer:
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, client: Client, topic: str, listener: Listener) -> None:
+    def __init__(self, connector: Connector, topic: str, listener: Listener) -> None:
         self._listener = listener
         assignor = _Assignor()
         assignor.after_assignment = self._tell
         tunable = {
-            "session_timeout_ms": client.milliseconds,
-            "heartbeat_interval_ms": min(500, client.milliseconds // 6),
+            "session_timeout_ms": connector.milliseconds,
+            "heartbeat_interval_ms": min(500, connector.milliseconds // 6),
         }
-        fixed = {"group_id": client.settings.name, "partition_assignment_strategy": [assignor]}
-        self._consumer = client.consumer(tunable, fixed)
+        fixed = {"group_id": connector.settings.name, "partition_assignment_strategy": [assignor]}
+        self._consumer = connector.consumer(tunable, fixed)
         self._consumer.subscribe([topic], listener=self)
 
     @_translated()
