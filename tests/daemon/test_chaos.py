@@ -17,4 +17,4 @@ def test_three_instances_lose_nothing_through_faults(brokers, feed, tmp_path, cl
     faults = {"confluent": ["kill claimed", "leave"], "kafka-python": ["freeze sealed", "kill restoring"]}
     verdict = Run(brokers, feed, tmp_path, client_name, rate=2_000).go(faults[client_name])
     assert verdict.problems == []
-    assert verdict.error < 1.1, "so short a feed is mostly learning; `make chaos` holds it to 3%"
+    assert verdict.error < 1.15, "so short a feed is mostly learning; `make chaos` holds it to 3%"

@@ -8,6 +8,7 @@ import pytest
 
 from streamfuse import Fuser
 from streamfuse.analysis.simulate import simulate
+from streamfuse.daemon import pipeline, timers
 from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow import exchange, inputs
 from streamfuse.daemon.timers import Clock
@@ -138,3 +139,27 @@ def test_the_clock_goes_on_without_reports_but_not_in_a_backlog_or_past_the_wall
     assert clock.now(newest=100, frontier=105, wall=1_060) == 100
     assert clock.now(newest=900, frontier=110, wall=1_061) == 110
     assert clock.now(newest=5_000, frontier=np.inf, wall=1_062) == 1_062
+
+
+def test_timers_wait_for_a_shard_that_was_taken_over_from_a_slower_instance(monkeypatch):
+    """A timer's record bears the engine's newest time, which must not pass reports that still wait."""
+    monkeypatch.setattr(exchange, "STEP_ROWS", 20)
+    monkeypatch.setattr(pipeline, "TICK_SECONDS", 0)
+    monkeypatch.setattr(timers, "CPU_SHARE", np.inf)
+    logs = Logs()
+    for second in range(1_500):
+        logs.append(("in", 0), report(second) | {"entity": f"e{second % 23}", "value": second + 0.5})
+    reading = inputs.reader_of(Partition("in", 0), 4)
+    late = (reading + 1) % 4
+    quick, slow = Instance(logs, {0, 1, 2, 3} - {late}), Instance(logs, [late])
+    slow.turn(5)
+    settle(quick)
+    assert quick.fuser.newest_time > START + 1_000
+    slow.give([late])
+    quick.take([late])
+    while quick.turn():
+        pass
+    assert quick.fuser.counters()["reports"] == 1_500
+    for fused in (orjson.loads(record.value) for record in logs.of("streamfuse.fused")):
+        second = np.datetime64(fused["time"][:-1], "s").astype(int) - START
+        assert second - fused["value"] < 200

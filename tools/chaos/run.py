@@ -94,10 +94,13 @@ class Run:
         deadline, idle = time.monotonic() + 600, 0
         while time.monotonic() < deadline:
             scrapes = [daemon.scrape() for daemon in self._live]
-            done = sum(metric("held_reports") for metric in scrapes)
+            held = sum(metric("shards") * metric("ready") for metric in scrapes)
+            # One that has just woken may still count what others have taken over.
+            done = (
+                sum(metric("held_reports") * metric("ready") for metric in scrapes) if held <= SHARDS else 0
+            )
             lag = sum(metric("consumer_lag_records") for metric in scrapes)
-            whole = sum(metric("shards") * metric("ready") for metric in scrapes) == SHARDS
-            idle = idle + 1 if whole and not lag else 0
+            idle = idle + 1 if held == SHARDS and not lag else 0
             if (done >= goal and (goal < self._feed.reports or idle)) or idle > 20:
                 return done
             time.sleep(0.25)

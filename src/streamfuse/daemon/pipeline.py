@@ -129,11 +129,13 @@ class Pipeline:
         return transaction
 
     def _run_timers(self, transaction: Transaction) -> None:
-        now = self._clock.now(self.fuser.newest_time, self._exchange.frontier, time.time())
-        if now > -math.inf:
+        frontier = self._exchange.released_to
+        now = self._clock.now(self.fuser.newest_time, frontier, time.time())
+        # Their records bear the engine's newest time. After a move in a backlog, some shards are behind that.
+        if now > -math.inf and all(journal.reached <= frontier for journal in self._store.journals.values()):
             self._ticks.run(lambda: self._store.expire(self.fuser.tick(now), transaction))
+            self.fuser.revisit(REVISITS)
         self._sharing.run(self._trust.share)
-        self.fuser.revisit(REVISITS)
         if 0 in self._store.journals:  # every instance knows all ratings, and one publishes them
             self._rating.run(self._ratings.look)
             self._ratings.flush(transaction)

@@ -30,7 +30,9 @@ class Exchange:
         self._reader, self._topic, self._shards, self._patience = reader, topic, shards, patience
         self.inboxes: dict[int, Inbox] = {}
         self.frontier = -math.inf
-        """All rows up to this event time have been released. Infinite if there is no backlog."""
+        """All senders have passed this event time. Infinite if there is no backlog."""
+        self.released_to = -math.inf
+        """The frontier, or less while rows before it still wait here."""
         self._own_frontier = self._announced = -math.inf
         self._announced_at = -math.inf
         self._outgoing: list[Rows] = []
@@ -44,7 +46,8 @@ class Exchange:
     def accepting(self) -> bool:
         """Whether more input may be routed."""
         if self.alone:  # what others forwarded before they left comes first
-            return all(inbox.paused or inbox.read >= inbox.end_at_start for inbox in self.inboxes.values())
+            read = all(inbox.paused or inbox.read >= inbox.end_at_start for inbox in self.inboxes.values())
+            return read and self.released_to >= self._own_frontier
         while self._lead and self._lead[0][0] <= self.frontier:
             self._lead.popleft()
         too_far = len(self._lead) >= LEAD_COMMITS or sum(rows for _, rows in self._lead) >= LEAD_ROWS
@@ -53,7 +56,7 @@ class Exchange:
     def open(self, shard: int, bookmark: Document | None, held: range) -> None:
         inbox = self.inboxes[shard] = Inbox(Partition(self._topic, shard), self._shards, bookmark, held)
         self._reader.add({inbox.partition: inbox.read})
-        self._own_frontier = self._announced_at = -math.inf
+        self._own_frontier = self.released_to = self._announced_at = -math.inf
 
     def close(self, shards: Collection[int]) -> None:
         if self.alone:  # it has told itself nothing
@@ -88,6 +91,7 @@ class Exchange:
         # from the sender that it waits for, so then nobody is waited for.
         cuts = [inbox.limit(STEP_ROWS) for inbox in inboxes]
         cut = min(cuts if any(inbox.paused for inbox in inboxes) else [*cuts, self.frontier])
+        self.released_to = cut
         released = [rows, *(part for inbox in inboxes for part in inbox.release(cut, transaction))]
         return Rows.merged(released)
 

@@ -4,6 +4,7 @@ An entry holds what a commit did to the shard, and where its inputs then stood. 
 carry pages of windows. Once every entity has been on a page, the entries before the first page are erased.
 """
 
+import math
 from collections.abc import Iterator
 
 from streamfuse.daemon.clients.interface import Partition
@@ -20,6 +21,8 @@ class Journal:
         self.keys: set[tuple[str, str]] = set()
         self.positions: dict[Partition, int] = {}
         self.bookmark: Document | None = None
+        self.reached = -math.inf
+        """How far in event time the merge has brought it."""
         self.weight = 0
         """The work of replaying all since the last snapshot began, in reports."""
         self.snapshot_bytes = 0
@@ -66,6 +69,7 @@ class Journal:
             "learned": self._learned,
             "positions": [(*partition, offset) for partition, offset in self.positions.items()],
             "bookmark": self.bookmark,
+            "reached": self.reached,
         }
         chunks = transaction.store(self.place, str(self._next), head | entry)
         self._chunks[self._next] = len(chunks)
@@ -88,6 +92,7 @@ class Journal:
             raise StateError(read.place, fault)
         self._oldest, self._learned, self.bookmark = head["oldest"], head["learned"], head["bookmark"]
         self.positions = {Partition(topic, number): offset for topic, number, offset in head["positions"]}
+        self.reached = head["reached"]
         self._unlearned = self._learned < self._next
         for number in range(self._oldest, self._next):
             if (stored := read.documents.pop(str(number), None)) is None:

@@ -74,8 +74,9 @@ class Store:
         """Publishes what changed, and appends an entry for each shard that changed or whose inputs moved."""
         entries: dict[int, Document] = defaultdict(dict, {shard: {} for shard in moved})
         for shard, rows in Rows.joined(self._rows).by_shard():
-            entries[shard]["rows"] = rows.document()
-            track(self.journals[shard].keys, entries[shard]["rows"])
+            journal, entries[shard]["rows"] = self.journals[shard], rows.document()
+            journal.reached = max(journal.reached, float(rows.order.max()))
+            track(journal.keys, entries[shard]["rows"])
         self._stamp(fused := self._fuser.drain(), entries)
         self._outbox.add(fused)
         self._outbox.flush(transaction)
