@@ -22,7 +22,9 @@ def fused_from(reports):
 def test_noise_misses_and_lags_are_learned(seed):
     world = simulate(entities=40, updates=150, seed=seed)
     before_the_end = int(np.searchsorted(world.reports.time, np.quantile(world.reports.time, 0.85)))
-    ratings = {rating.source: rating for rating in fused_from(world.reports.rows_from(0, before_the_end)).ratings()}
+    ratings = {
+        rating.source: rating for rating in fused_from(world.reports.rows_from(0, before_the_end)).ratings()
+    }
     for source in world.sources:
         assert ratings[source.name].noise == approx(source.noise, rel=0.25)
         assert ratings[source.name].miss_rate == approx(source.miss, abs=0.1)
@@ -51,7 +53,9 @@ def test_it_beats_the_median(kind):
 )
 def test_the_kind_follows_most_first_reports_and_labels_keep_their_type(values, expected):
     fuser = Fuser()
-    fuser.ingest(Reports(["e"] * len(values), ["a"] * len(values), values, np.arange(len(values), dtype=float)))
+    fuser.ingest(
+        Reports(["e"] * len(values), ["a"] * len(values), values, np.arange(len(values), dtype=float))
+    )
     value = fuser.get("e").value
     assert (value, type(value)) == (expected, type(expected))
 

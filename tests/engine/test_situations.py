@@ -11,7 +11,15 @@ from streamfuse.config import Settings
 from tests.engine.scene import Scene
 
 pytestmark = pytest.mark.parametrize("seed", range(9))
-STREETS = ["Monet Road", "Degas Lane", "Klimt Square", "Goya Drive", "Vermeer Court", "Munch Way", "Miro Hill"]
+STREETS = [
+    "Monet Road",
+    "Degas Lane",
+    "Klimt Square",
+    "Goya Drive",
+    "Vermeer Court",
+    "Munch Way",
+    "Miro Hill",
+]
 
 
 def label_history(scene, labels, hold=4, changes=12):
@@ -68,7 +76,9 @@ def test_a_value_that_all_hold_flags_nobody(seed):
 
 
 @pytest.mark.parametrize("nonsense", [27.0, 0.0, 2000.0, -1e6])
-@pytest.mark.parametrize(("sources", "liars"), [("ABC", "A"), ("ABC", "C"), ("ABCDE", "AB"), ("ABCDEFG", "ABD")])
+@pytest.mark.parametrize(
+    ("sources", "liars"), [("ABC", "A"), ("ABC", "C"), ("ABCDE", "AB"), ("ABCDEFG", "ABD")]
+)
 def test_nonsense_from_a_minority_never_moves_the_value(seed, nonsense, sources, liars):
     scene = Scene(seed, sources).history()
     for lying in [True, False, False, *[True] * 12, False]:
@@ -172,7 +182,9 @@ def test_three_copiers_of_labels_lose_to_two_good_sources(seed):
 
     for turn in range(300):
         truth = STREETS[turn // 5 % len(STREETS)]
-        scene.round({"A": claim(truth, 0.04), "B": claim(truth, 0.04)} | dict.fromkeys("XYZ", claim(truth, 0.3)))
+        scene.round(
+            {"A": claim(truth, 0.04), "B": claim(truth, 0.04)} | dict.fromkeys("XYZ", claim(truth, 0.3))
+        )
     scene.round({"A": STREETS[4], "B": STREETS[4]} | dict.fromkeys("XYZ", STREETS[1]))
     assert scene.value == STREETS[4]
 
@@ -246,7 +258,9 @@ def test_units_and_neighbours_change_no_answer(seed):
         values = feeds.value * np.where(np.array(feeds.entity) == "entity-0", unit, neighbour)
         fuser = Fuser(every_change=True)
         fuser.ingest(Reports(feeds.entity, feeds.source, values, (feeds.time - feeds.time[0]) * clock))
-        return {fused.time / clock: fused.value / unit for fused in fuser.drain() if fused.entity == "entity-0"}
+        return {
+            fused.time / clock: fused.value / unit for fused in fuser.drain() if fused.entity == "entity-0"
+        }
 
     plain = answers()
     for other in (answers(unit=2**-10, neighbour=2**-10), answers(clock=2**6), answers(neighbour=2**20)):

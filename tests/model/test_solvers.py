@@ -52,7 +52,9 @@ def test_densities_are_the_distributions_that_they_name():
         assert densities.lag_survival(x, 2.0) == pytest.approx(stats.lomax(4, scale=6).sf(x))
         assert densities.bell_tail(x / 2) == pytest.approx(stats.t(7).sf(x / 2), abs=0.02)
     assert densities.lag_survival(densities.lag_quantile(0.3, 2.0), 2.0) == pytest.approx(0.3)
-    assert integrate.quad(densities.lag_density, -np.inf, np.inf, args=(2.0, 0.5))[0] == pytest.approx(1, 1e-4)
+    assert integrate.quad(densities.lag_density, -np.inf, np.inf, args=(2.0, 0.5))[0] == pytest.approx(
+        1, 1e-4
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,9 @@ def familiar_row(
 ) -> Rows | None:
     """A single report whose names and value need no checks, without the overhead of a batch."""
     attribute = catalog.attributes.get(name)
-    if not (attribute and attribute.is_settled and entity in attribute.entities and source in attribute.sources):
+    if not (
+        attribute and attribute.is_settled and entity in attribute.entities and source in attribute.sources
+    ):
         return None
     if attribute.kind == "label":
         number = catalog.vocabulary.known(attribute.id, value)
@@ -78,7 +80,10 @@ def familiar_row(
         return None
     if not (abs(number) <= LARGEST_NUMBER and abs(time) < FURTHEST_TIME):
         return None
-    ids, numbers = np.array([attribute.entities[entity], attribute.sources[source]]), np.array([number, time], float)
+    ids, numbers = (
+        np.array([attribute.entities[entity], attribute.sources[source]]),
+        np.array([number, time], float),
+    )
     return Rows(ids[:1], ids[1:], numbers[:1], numbers[1:])
 
 

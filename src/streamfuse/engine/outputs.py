@@ -34,7 +34,9 @@ def _ranked(names: list[Any], rankings: Table, collect: Callable[[Any], Any]) ->
     """Each ranking as names with scores. Most recur, and are built once."""
     packed = np.frombuffer(rankings.tobytes(), f"V{rankings.itemsize * rankings.shape[1]}").tolist()
     built = {
-        ranking: collect([(names[at], score / 1000) for at, score in RANKED_PAIR.iter_unpack(ranking) if at >= 0])
+        ranking: collect(
+            [(names[at], score / 1000) for at, score in RANKED_PAIR.iter_unpack(ranking) if at >= 0]
+        )
         for ranking in set(packed)
     }
     return list(map(collect, map(built.__getitem__, packed)))
@@ -105,7 +107,10 @@ def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: flo
     every = catalog.store.sources[: len(catalog.source_names)]
     counts = np.where(every["is_truth"], 0, every["reports"] + every["peer_reports"]).astype(np.int64)
     if attribute is not None:
-        counts[every["attribute"] != (catalog.attributes[attribute].id if attribute in catalog.attributes else -1)] = 0
+        counts[
+            every["attribute"]
+            != (catalog.attributes[attribute].id if attribute in catalog.attributes else -1)
+        ] = 0
     ids = np.flatnonzero(counts)
     if limit is not None:
         ids = ids[np.argsort(-counts[ids], kind="stable")[:limit]]
@@ -161,5 +166,12 @@ def explanation(catalog: Catalog, entity: int, fused: FusedValue) -> Explanation
         for time, until, value, update in held[["time", "until", "value", "update"]].tolist():
             for moment in dict.fromkeys((time, until)):
                 moment = moment if moment > -np.inf else fused.since
-                reports.append(WindowReport(name, moment, shown(value), update if update >= 0 and updates[update].time <= moment else None))
+                reports.append(
+                    WindowReport(
+                        name,
+                        moment,
+                        shown(value),
+                        update if update >= 0 and updates[update].time <= moment else None,
+                    )
+                )
     return Explanation(fused, updates, sorted(reports, key=lambda report: report.time))

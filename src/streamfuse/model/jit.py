@@ -83,7 +83,9 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls. It releases the GIL, and is cached if there is a folder to write in."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=_EntryCompiler, **OPTIONS)(
+        function
+    )
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return cast(Function, compiled)

@@ -115,7 +115,10 @@ def estimate_source(source: Record, attribute: Record) -> None:
     source.exact = min(max(_weigh(source, "exact", consensus, 0.6, 0.5), 1e-4), 1 - LEAST_ERROR_RATE)
     source.exact_gain = math.log(source.exact / (1 - source.exact) / COINCIDENCE)
     source.noise = max(_weigh(source, "noise", consensus, prior.noise, prior.strength / 6), LEAST_NOISE)
-    source.noise = min(source.noise, attribute.tune[0] * blend(source.own.habits.change, source.peers.habits.change, 1.0, 1.0))
+    source.noise = min(
+        source.noise,
+        attribute.tune[0] * blend(source.own.habits.change, source.peers.habits.change, 1.0, 1.0),
+    )
     bias, square = (
         _weigh(source, "bias", consensus, 0.0, 5.0),
         _weigh(source, "bias_square", consensus, 0.05, 5.0),
@@ -132,7 +135,9 @@ def estimate_source(source: Record, attribute: Record) -> None:
 
     own, peers = source.own.habits, source.peers.habits
     source.on_beat = blend(own.on_beat, peers.on_beat, 0.0, 1.0)
-    source.in_round = min(blend(own.in_round, peers.in_round, 0.97 if source.on_beat > 0.5 else 0.5, 0.5), 0.97)
+    source.in_round = min(
+        blend(own.in_round, peers.in_round, 0.97 if source.on_beat > 0.5 else 0.5, 0.5), 0.97
+    )
     source.earned = max(blend(own.confirmed, peers.confirmed, 1.0, 5.0), 0.1) ** attribute.tune[49]
     lag = prior.lag * (1 - source.in_round)
     source.jitter = max(blend(own.jitter, peers.jitter, lag, 0.3), 0.0)

@@ -103,7 +103,12 @@ def read_fact(window: Window, ballot: Ballot, count: int) -> Reading:
     """The entity's scale must have been measured."""
     if count == 1:
         ballot.votes[0].agreement = 1.0
-        return Reading(ballot.votes[0].value, 1.0 / window.sources[ballot.votes[0].source].noise ** 2, 0.0, ballot.votes[0].value)
+        return Reading(
+            ballot.votes[0].value,
+            1.0 / window.sources[ballot.votes[0].source].noise ** 2,
+            0.0,
+            ballot.votes[0].value,
+        )
     value, precision = _robust_mean(window, ballot, count)
     sort_by_value(ballot, count)
     inexact = best = _log_likelihood(window, ballot, count, value, False)

@@ -74,7 +74,10 @@ def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) 
             created += 1
         map_report(window, voice, begin + row, index)
     for slot in range(begin - 1, -1, -1):
-        if lattice.path[0] < start and window.reports[voice, slot].update > window.reports[voice, begin].update > UNMAPPED:
+        if (
+            lattice.path[0] < start
+            and window.reports[voice, slot].update > window.reports[voice, begin].update > UNMAPPED
+        ):
             unmap(window, scratch, voice, slot)
     for row in range(rows):
         index = window.reports[voice, begin + row].update
@@ -123,7 +126,12 @@ def _may_move(window: Window, index: int) -> bool:
 def question_lone_update(window: Window, scratch: Scratch, asker: int) -> None:
     """Realign the one source behind the newest update, now that another has reported without it."""
     newest = window.entity.updates.count - 1
-    if not window.attribute.tune[15] or newest < 1 or window.updates[newest].backers > 1 or window.updates[newest].precision <= 0:
+    if (
+        not window.attribute.tune[15]
+        or newest < 1
+        or window.updates[newest].backers > 1
+        or window.updates[newest].precision <= 0
+    ):
         return
     for voice in range(window.entity.voices.count):
         slot = window.voices[voice].held - 1

@@ -81,7 +81,9 @@ def _best_number(window: Window, index: int) -> float:
     other, doubt = _other_case(window, index)
     distance = window.updates[other].value - update.value
     reach = 1.25 * math.sqrt(update.variance) * entity.scale / (1 - doubt)
-    return _rounded(update.value + math.copysign(doubt * min(reach, abs(distance)), distance), entity.decimals)
+    return _rounded(
+        update.value + math.copysign(doubt * min(reach, abs(distance)), distance), entity.decimals
+    )
 
 
 @kernel
@@ -100,7 +102,9 @@ def _set_interval(window: Window, index: int, sides: Sides, answer: Record) -> N
         distance = (window.updates[other].value - update.value) / entity.scale
         either = moved + doubt * (1 - moved)
         shift = (moved * shift + (either - moved) * distance) / either
-        wide = math.sqrt((moved * wide**2 + (either - moved) * (window.updates[other].variance + variance)) / either)
+        wide = math.sqrt(
+            (moved * wide**2 + (either - moved) * (window.updates[other].variance + variance)) / either
+        )
         moved = either
     spread = math.sqrt(variance) + 1e-9
     below = _reach(sharp, spread, moved, -shift, wide + 1e-9)
@@ -184,7 +188,11 @@ def _take_sides(window: Window, index: int, answer: Record) -> Sides:
             continue
         if voice.round_width and not update.is_known:
             polled += weight
-            against += weight * (report.value != answer.value) * (source.exact if window.attribute.is_numeric else 1.0)
+            against += (
+                weight
+                * (report.value != answer.value)
+                * (source.exact if window.attribute.is_numeric else 1.0)
+            )
         if agrees(window, voice, report.value, answer.value):
             if report.update >= index or report.until > report.time or report.value == answer.value:
                 backing += max(weight, 1 - backing)

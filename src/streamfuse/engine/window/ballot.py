@@ -32,7 +32,12 @@ def _vote_of(window: Window, voice: int, index: int) -> int:
                 slot > 0 and window.reports[voice, slot - 1].update == report.update >= 0
             )
             delay = window.sources[window.voices[voice].source].delay
-            return slot if repeated and report.until >= update.time + delay * (width == 0 or window.attribute.tune[41]) else NOBODY
+            return (
+                slot
+                if repeated
+                and report.until >= update.time + delay * (width == 0 or window.attribute.tune[41])
+                else NOBODY
+            )
     return NOBODY
 
 

@@ -128,4 +128,7 @@ def smooth(window: Window, chain: Chain, first: int) -> None:
         update = updates[index]
         if update.precision > 0 and (update.confidence > 0 or update.belief < 0.5):
             continue
-        update.value, update.variance = origin + chain.mean[index] * entity.scale, min(chain.variance[index], VAGUE)
+        update.value, update.variance = (
+            origin + chain.mean[index] * entity.scale,
+            min(chain.variance[index], VAGUE),
+        )

@@ -52,7 +52,11 @@ def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float, ou
                 if_wrong += window.attribute.tune[48]
         likelihood = vote.right * if_right + (1 - vote.right) * if_wrong
         if vote.stale > 0:
-            likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * window.attribute.tune[13])
+            likelihood = (
+                1.0
+                if if_right > 0.1
+                else min(1.0, vote.stale / (1.001 - vote.stale) * window.attribute.tune[13])
+            )
         if vote.share < 1:
             total += vote.share * math.log(likelihood)
         elif product < 1e-200:
@@ -103,7 +107,9 @@ def elect_label(window: Window, ballot: Ballot, count: int, index: int) -> Elect
             scores[place] += 1e-9
         best = place if scores[place] > scores[best] else best
     top = scores[best]
-    total = max(unnamed, 0.01) * math.exp(min(_log_likelihood(window, ballot, count, NO_LABEL, outdated) - top, 30.0))
+    total = max(unnamed, 0.01) * math.exp(
+        min(_log_likelihood(window, ballot, count, NO_LABEL, outdated) - top, 30.0)
+    )
     winner, backing, rival, rival_backing = keys[best], 0.0, NO_LABEL, 0.0
     for place in range(nominees):
         weight = math.exp(scores[place] - top)

@@ -72,7 +72,9 @@ def _learn_number(
     observe(errors.right, right, 1.0, memory)
     observe(errors.unit, scale, 1.0, memory)
     if value != truth:
-        observe_spread(errors.noise, source.noise, error, doubt, max(right, window.attribute.tune[31]), memory)
+        observe_spread(
+            errors.noise, source.noise, error, doubt, max(right, window.attribute.tune[31]), memory
+        )
     bias = min(max(voice.offset / scale, -30.0), 30.0)
     observe(errors.bias, bias, 1.0, memory)
     observe(errors.bias_square, bias * bias, 1.0, memory)
@@ -158,7 +160,14 @@ def _learn_lag(window: Window, source: Record, lag: float, blur: float, memory: 
     mean, bound = source.lag, 4 * (jitter + blur)
     surprise = min(max(lag - mean, -bound), bound)
     observe(habits.lag, mean + surprise, max(jitter**2 / (jitter**2 + blur**2), 0.05), memory)
-    observe_spread(habits.jitter, jitter, surprise * window.attribute.tune[24], blur * blur * window.attribute.tune[27], 1.0, memory)
+    observe_spread(
+        habits.jitter,
+        jitter,
+        surprise * window.attribute.tune[24],
+        blur * blur * window.attribute.tune[27],
+        1.0,
+        memory,
+    )
 
 
 @kernel
@@ -173,7 +182,9 @@ def _stands_out(window: Window, index: int) -> bool:
     """Whether an update clearly differs from the one before, and is not just its other half."""
     update, previous = window.updates[index], window.updates[max(index - 1, 0)]
     step = (update.value - previous.value) / window.entity.scale
-    return bool(index == 0 or step * step > window.attribute.tune[53] * min(update.variance + previous.variance, 0.01))
+    return bool(
+        index == 0 or step * step > window.attribute.tune[53] * min(update.variance + previous.variance, 0.01)
+    )
 
 
 @kernel
@@ -195,7 +206,11 @@ def _learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, 
         observe(habits.in_round, abs(report.time - first) <= voice.round_width, 1.0, memory)
         lag = report.time - time
         if not update.is_known:
-            lag = 0.0 if report.time == first and source.in_round > 0.5 else lag - window.attribute.tune[6] * window.entity.least_delay
+            lag = (
+                0.0
+                if report.time == first and source.in_round > 0.5
+                else lag - window.attribute.tune[6] * window.entity.least_delay
+            )
         _learn_lag(window, source, lag, blur, memory)
     if voice.passed >= window.updates[0].time:
         # Lone updates may be false, so those that two other sources back count for far more.
@@ -246,7 +261,9 @@ def _learn_value(window: Window, ballot: Ballot, count: int, voice_index: int, s
     if precision == 0:
         return 0.0
     if entity.is_tracked:
-        junk = _learn_number(window, voice, errors, report.value, truth, window.attribute.tune[52] / precision, memory)
+        junk = _learn_number(
+            window, voice, errors, report.value, truth, window.attribute.tune[52] / precision, memory
+        )
         source.alarm += (junk - source.alarm) / 20
         if source.alarm > window.attribute.tune[32] and source.lessons > 50:
             source.alarm = source.lessons = 0

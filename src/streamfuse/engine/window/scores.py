@@ -74,13 +74,17 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         wait = time - update.time - source.delay
         blur = 0.7 * update.blur
         density = lag_density(wait, jitter + blur * blur / (blur + 2 * jitter), blur + softness + grain / 4)
-        density += window.attribute.tune[17] * lag_density(time - update.time, 2 * entity.pace + source.delay, grain)
+        density += window.attribute.tune[17] * lag_density(
+            time - update.time, 2 * entity.pace + source.delay, grain
+        )
         mass = _unreported_mass(silences, 1 - lag_survival(latest - update.time, spread))
         stray = window.attribute.tune[18] * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
         if abs(time - update.first_seen) <= voice.round_width:
-            density += source.in_round**2 / (grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width)
+            density += source.in_round**2 / (
+                grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width
+            )
             gap *= (1 - source.in_round) ** 2
             waiting *= 1 - source.in_round
         miss = 1 - update.belief * (1 - source.miss)
@@ -93,7 +97,9 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         later_mass, later_time = mass, min(time, update.first_seen)
     if first == 0:
         beyond = lag_survival(latest - later_time, spread) + STRAY_LAGS * 0.1
-        lattice.arrive[row, 0] = (1 - source.miss) * entity.rate * beyond * (1.0 if entity.has_slid else never)
+        lattice.arrive[row, 0] = (
+            (1 - source.miss) * entity.rate * beyond * (1.0 if entity.has_slid else never)
+        )
 
 
 @kernel

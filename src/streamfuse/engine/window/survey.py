@@ -67,7 +67,12 @@ def _measure_changes(window: Window, ballot: Ballot, may_begin: bool) -> None:
         entity.is_tracked, entity.pace = True, CROWD / 2 * (entity.time - first) / passing
         if attribute.is_numeric:
             entity.scale = max(_spread_of_values(window, ballot) / 3, SMALLEST_SCALE)
-    elif attribute.lessons > CROWD and not attribute.is_numeric and entity.updates.count and not entity.is_tracked:
+    elif (
+        attribute.lessons > CROWD
+        and not attribute.is_numeric
+        and entity.updates.count
+        and not entity.is_tracked
+    ):
         entity.is_tracked, entity.pace = True, math.exp(attribute.log_pace)
 
 
@@ -85,7 +90,11 @@ def _centre_biases(window: Window, ballot: Ballot) -> None:
             ballot.keys[count] = voice.bias
             ballot.weights[count] = 1 / (noise_variance(source) * voice.roughness)
             count += 1
-    shared = middle_mean(ballot.keys, ballot.weights, ballot.order, count, window.attribute.tune[46]) if count else 0.0
+    shared = (
+        middle_mean(ballot.keys, ballot.weights, ballot.order, count, window.attribute.tune[46])
+        if count
+        else 0.0
+    )
     if shared:
         for voice_index in range(window.entity.voices.count):
             window.voices[voice_index].offset -= shared
@@ -141,7 +150,11 @@ def _measure_lags(window: Window, ballot: Ballot) -> None:
         if is_counted(window, voice):
             ballot.keys[count] = max(source.lag, source.jitter)
             young = YOUNG_REACH * entity.pace if 0 < source.probes < YOUNG else 0.0
-            entity.reach = max(entity.reach, 1.3 * source.delay + 3 * source.jitter + window.attribute.tune[28] * entity.pace, young)
+            entity.reach = max(
+                entity.reach,
+                1.3 * source.delay + 3 * source.jitter + window.attribute.tune[28] * entity.pace,
+                young,
+            )
             if ballot.keys[count] < quickest:
                 quickest, entity.least_delay = ballot.keys[count], source.delay
             count += 1

@@ -129,7 +129,9 @@ def _map_as_copy(window: Window, voice_index: int, slot: int) -> bool:
             original = window.reports[other, other_slot]
             if original.value != report.value or original.is_copy or original.update == UNMAPPED:
                 continue
-            if since - source.jitter < original.time <= report.time and in_order(window, voice_index, slot, original.update):
+            if since - source.jitter < original.time <= report.time and in_order(
+                window, voice_index, slot, original.update
+            ):
                 report.update, report.is_copy = original.update, True
                 return True
     return False
