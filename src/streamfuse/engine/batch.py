@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from streamfuse.engine.facts.tally import credit, guess, tally
 from streamfuse.engine.window.answer import has_moved, is_news, read_answer
+from streamfuse.engine.window.decide import decide_from
 from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, Scratch, Window
-from streamfuse.engine.window.take import decide_from, take, withdraw
+from streamfuse.engine.window.take import take, withdraw
+from streamfuse.engine.window.voices import set_patience
 from streamfuse.model.jit import entry, inlined, kernel
 from streamfuse.model.mapping import Floats
 from streamfuse.trust.copying import name_origin
-from streamfuse.trust.estimates import estimate_attribute, estimate_source
+from streamfuse.trust.dynamics import estimate_attribute
+from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.records import Record, Table
 
 Ids = NDArray[np.int64]
@@ -78,7 +81,7 @@ def _grow_voices(tables: Tables, entity: Record) -> None:
 
 @kernel
 def _grow_updates(tables: Tables, entity: Record) -> None:
-    """While the oldest update is within the slowest source's reach, a full window grows and does not slide."""
+    """A full window grows, and does not slide, while the slowest source may still report on its oldest."""
     ledger, block = tables.ledger[0], entity.updates
     if block.room == MOST_UPDATES or (block.room and block.count + LIVE_REPORTS <= block.room):
         return
@@ -177,29 +180,12 @@ def take_rows(
             source.heard = max(source.heard, time)
             if time >= entity.time and not source.is_shadow:
                 entity.is_stale = False
-                _set_patience(window)
+                set_patience(window)
             late_truth = source.is_truth and entity.reports > 0 and time < entity.time
             _touch(tables, rows.entity[row], ledger.newest_time if late_truth else entity.time)
         if crediting:
             credit(window, scratch.ballot)
     return len(rows.time)
-
-
-@kernel
-def _set_patience(window: Window) -> None:
-    """The value is stale once every source is overdue."""
-    entity, attribute = window.entity, window.attribute
-    entity.patience = attribute.stale_after
-    if attribute.stale_after < math.inf or attribute.is_static or entity.is_fixed:
-        return
-    patience, on_change = 0.0, False
-    for voice_index in range(entity.voices.count):
-        voice = window.voices[voice_index]
-        if voice.patience < math.inf:
-            patience = max(patience, voice.heard + voice.patience - entity.time)
-        on_change |= voice.patience == math.inf and voice.beats > 1 and voice.held > 0
-    if patience > 0 and not on_change:
-        entity.patience = patience
 
 
 @entry
@@ -261,4 +247,4 @@ def estimate_all(attributes: Table, sources: Table) -> None:
         estimate_attribute(attributes[attribute])
     for source in range(len(sources)):
         estimate_source(sources[source], attributes[sources[source].attribute])
-        name_origin(sources, source, attributes[0].tune[35])
+        name_origin(sources, source)

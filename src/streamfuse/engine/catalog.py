@@ -97,8 +97,8 @@ class Catalog:
         self.vocabulary.forget_attribute(attribute.id)
         if kind == "label":
             self._declare_transitions(attribute)
-        for name, source in attribute.sources.items():
-            self._start_source(attribute, name, source)
+        for source_name, source in attribute.sources.items():
+            self._start_source(attribute, source_name, source)
         estimate_all(self.store.attributes[attribute.id : attribute.id + 1], self.store.sources[:0])
 
     def _declare_transitions(self, attribute: Attribute) -> None:
@@ -121,7 +121,8 @@ class Catalog:
         return attribute.sources[name]
 
     def _start_source(self, attribute: Attribute, name: str | None, source: int) -> None:
-        record = blank_source(attribute.id, attribute.kind == "number", source)
+        record = blank_source(attribute.kind == "number").copy()
+        record["attribute"], record["family"] = attribute.id, source
         record["is_truth"], record["is_shadow"] = name is None, name in attribute.settings.shadow_sources
         for group in attribute.settings.groups:
             if name in group:

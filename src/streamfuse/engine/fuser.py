@@ -125,7 +125,7 @@ class Fuser:
             store.ledger["answers"] = 0
 
     def drain(self, final: bool = True) -> FusedValues:
-        """The values that have changed since the last drain. Unless `final`, the last timestamp stays open."""
+        """The values that have changed since the last drain. Unless `final`, the last time stays open."""
         self._collect(publish=final)
         ready, self._ready = self._ready, []
         return outputs.concatenate(ready or [outputs.fused_values(self._catalog, self._store.answers[:0])])
@@ -199,11 +199,15 @@ class Fuser:
         every = (Key(name, each.name) for each in self._catalog.attributes.values() for name in each.entities)
         return list(islice(every, limit))
 
+    def source_count(self, attribute: str | None = None) -> int:
+        chosen = (each for each in self._catalog.attributes.values() if attribute in (None, each.name))
+        return sum(len(each.sources) - (None in each.sources) for each in chosen)
+
     def counters(self) -> dict[str, int]:
         """`reports` is summed from each entity's own count, which includes duplicates."""
         sizes = {
             "entities": self._catalog.entity_count,
-            "sources": len(self._catalog.source_names) - int(self._store.sources["is_truth"].sum()),
+            "sources": self.source_count(),
             "reports": int(self._store.entities["reports"].sum()),
         }
         return sizes | {name: self._store.count(name) for name in COUNTERS}
@@ -228,7 +232,7 @@ class Fuser:
         return snapshots.dump(self._catalog, self._ids(keys))
 
     def load(self, snapshot: Snapshot) -> None:
-        """Replaces entities already held. Windows stored under another kind are rebuilt from their reports."""
+        """Replaces entities already held. Windows of another kind are rebuilt from their reports."""
         keys, stored = (
             snapshots.keys_in(snapshot),
             zip(snapshot["attributes"], snapshot["kinds"], strict=True),

@@ -117,8 +117,9 @@ class Intake:
 
     @property
     def rows(self) -> Rows:
+        columns: tuple[Any, ...] = self._rows
         return (
-            Rows(*(column[self._rows.entity >= 0] for column in self._rows)) if self.refusals else self._rows
+            Rows._make(column[self._rows.entity >= 0] for column in columns) if self.refusals else self._rows
         )
 
     def _refuse(self, rows: Ids, bad: Any, reason: str, detail: str, shown: Sequence[Any] | Floats) -> Ids:

@@ -100,7 +100,7 @@ def _states(sources: Table, reports: Table, newest: Table) -> Table:
         "copier": sources["copies"] != NOBODY,
         "new": reports < NEW_FOR,
     }
-    return np.select(list(tests.values()), list(tests), "ok")
+    return np.select(list(tests.values()), [np.array(state) for state in tests], "ok")
 
 
 def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: float) -> list[Rating]:
@@ -123,7 +123,8 @@ def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: flo
     noise = sources["noise"] * np.sqrt(1 - sources["exact"]) * unit
 
     def rounded(column: Table, shown: Any = True) -> list[Any]:
-        return list(np.where(shown, np.array([float(f"{x:.4g}") for x in column.tolist()], object), None))
+        pairs = zip(column.tolist(), np.broadcast_to(shown, len(column)).tolist(), strict=True)
+        return [float(f"{number:.4g}") if is_shown else None for number, is_shown in pairs]
 
     return list(
         map(

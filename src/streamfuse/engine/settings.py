@@ -43,8 +43,9 @@ class AttributeSettings:
                 raise ValueError(f"{name} must be above 0, not {value}")
         if not self.deadband >= 0:
             raise ValueError(f"deadband must be 0 or more, not {self.deadband}")
-        for name, table in [("steps", self.steps), *(("transitions", t) for t in self.transitions.values())]:
-            if table and not (all(0 <= w < float("inf") for w in table.values()) and any(table.values())):
+        rows = [("transitions", row.values()) for row in self.transitions.values()]
+        for name, weights in [("steps", self.steps.values()), *rows]:
+            if weights and not (all(0 <= weight < float("inf") for weight in weights) and any(weights)):
                 raise ValueError(f"{name} takes weights of 0 or more, with at least one above 0")
         if self.either_order == "":
             raise ValueError("either_order must be a separator, such as '-'")

@@ -19,7 +19,7 @@ def _gather(table: Table, rows: Ids) -> Table:
     return raw(table)[rows].view(table.dtype)
 
 
-def _relabel(snapshot: Snapshot, translate: Callable[[Ids, Ids], Ids]) -> None:
+def _relabel(snapshot: Snapshot, translate: Callable[[int, int], int]) -> None:
     """Replace every label id, given each one's attribute and old id."""
     entities, reports, updates = snapshot["entities"], snapshot["reports"], snapshot["updates"]
     labelled = np.array([kind == "label" for kind in snapshot["kinds"]], bool)
@@ -36,7 +36,7 @@ def _relabel(snapshot: Snapshot, translate: Callable[[Ids, Ids], Ids]) -> None:
         (entities["published"]["value"], of_entity, entities["published"]["has_value"]),
     ):
         rows = labelled[attributes] & filled
-        column[rows] = translate(attributes[rows], column[rows].astype(np.int64))
+        column[rows] = _each_distinct(attributes[rows], column[rows].astype(np.int64), translate)
 
 
 def _each_distinct(attributes: Ids, ids: Ids, convert: Callable[[int, int], int]) -> Ids:
@@ -68,7 +68,7 @@ def dump(catalog: Catalog, ids: Ids) -> Snapshot:
     places: dict[int, int] = {}
     _relabel(
         snapshot,
-        lambda *pairs: _each_distinct(*pairs, lambda _, label: places.setdefault(label, len(places))),
+        lambda _, label: places.setdefault(label, len(places)),
     )
     return snapshot | {"labels": list(map(catalog.vocabulary.labels.__getitem__, places))}
 
@@ -128,7 +128,7 @@ def load(catalog: Catalog, stored: Snapshot) -> None:
     def source_id(attribute: int, source: int) -> int:
         return catalog.source(attributes[attribute], snapshot["sources"][source])
 
-    _relabel(snapshot, lambda *pairs: _each_distinct(*pairs, label_id))
+    _relabel(snapshot, label_id)
     of_voice = np.repeat(entities["attribute"].astype(np.int64), entities["voices"]["count"])
     voices["source"] = _each_distinct(of_voice, voices["source"].astype(np.int64), source_id)
     store.make_room(int(entities["voices"]["room"].sum()), int(entities["updates"]["room"].sum()))

@@ -3,16 +3,17 @@
 from streamfuse.model.jit import kernel
 from streamfuse.trust.records import NOBODY, SUSPECTS, Record, Table
 
-COPYING = 0.8
+COPYING = 0.9
 """The share of its errors that a source must share with one other to be called its copier."""
-INNOCENCE = 0.3
-"""Errors that each source is presumed to have made alone."""
+LEAST_CHANCES = 8.0
+"""Errors that must be seen before anyone is called a copier."""
+CLEARED = 0.8
 MEMORY = 200.0
 
 
 @kernel
 def _shared_rate(suspect: Record) -> float:
-    return float(suspect.shared / (suspect.chances + INNOCENCE))
+    return float(suspect.shared / suspect.chances) if suspect.chances > LEAST_CHANCES else 0.0
 
 
 @kernel
@@ -37,7 +38,7 @@ def witness(source: Record, other: int, same: bool, doubt: float) -> None:
 @kernel
 def suspect_of(source: Record, other: int, doubt: float) -> None:
     """Start to watch `other`, in place of a suspect that has been cleared."""
-    weakest, lowest = NOBODY, COPYING
+    weakest, lowest = NOBODY, CLEARED
     for slot in range(SUSPECTS):
         suspect = source.suspects[slot]
         if suspect.source == other:
@@ -51,18 +52,18 @@ def suspect_of(source: Record, other: int, doubt: float) -> None:
 
 
 @kernel
-def name_origin(sources: Table, copier: int, copying: float) -> None:
+def name_origin(sources: Table, copier: int) -> None:
     """Set whom a source copies, its family, and how much its word adds to theirs."""
     source = sources[copier]
     if source.is_grouped:
         return
-    origin, rate = NOBODY, copying
+    origin, rate = NOBODY, COPYING
     for slot in range(SUSPECTS):
         suspect = source.suspects[slot]
         if _shared_rate(suspect) > rate and sources[suspect.source].copies != copier:
             origin, rate = suspect.source, _shared_rate(suspect)
     source.copies = origin
     source.family = copier if origin == NOBODY else sources[origin].family
-    source.independence = max(0.0, 1 - 1.2 * (rate - copying) / (1 - copying))
+    source.independence = max(0.0, 1 - 1.2 * (rate - COPYING) / (1 - COPYING))
     if origin != NOBODY:
         source.has_family = sources[origin].has_family = True

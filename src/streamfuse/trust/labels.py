@@ -2,7 +2,7 @@
 
 from streamfuse.model.jit import kernel
 from streamfuse.model.likeness import ABBREVIATED, RESPELLED, SAME, TWO_TYPOS, TYPO, WAYS, likeness
-from streamfuse.trust.estimates import OPEN_LABELS
+from streamfuse.trust.dynamics import OPEN_LABELS
 from streamfuse.trust.records import Record, Table
 
 VARIANT_CHANCE = 0.3

@@ -17,8 +17,9 @@ def observe(mean: Record, value: float, weight: float, memory: float) -> None:
 
 
 @kernel
-def memory_after(lessons: float) -> float:
-    return min(8 + YOUTH * lessons, MEMORY)
+def memory_after(lessons: float, attribute: Record) -> float:
+    """Instances pool their means, so each remembers only its share."""
+    return float(min(8 + YOUTH * lessons, MEMORY / (1 + attribute.peer_count)))
 
 
 @kernel

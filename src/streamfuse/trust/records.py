@@ -11,7 +11,8 @@ import numpy as np
 from streamfuse.model.likeness import SPELLING
 
 Record = Any
-Table = np.ndarray[Any, np.dtype[np.void]] | Any
+Table = Any
+"""An array of records. numpy's types cannot follow their fields."""
 
 NOBODY = -1
 SUSPECTS = 3
@@ -58,7 +59,7 @@ HABITS = _means(
     "miss",
     "confirmed",  # a change that it proposes is later backed by another
     "on_beat",  # a report comes when its rhythm says that it will
-    "in_round",  # it bears the same timestamp as its update's first report
+    "in_round",  # it comes in the same polling round as its update's first report
     "stale",  # holding out against a proposed change turns out wrong
     "repeats",  # a report repeats the value before it
     "stuck",
@@ -81,21 +82,22 @@ SOURCE = np.dtype(
         ("family_votes", "i4"),  # scratch
         ("copies", "i4"),
         ("independence", "f4"),
-        *((name, "f4") for name in ("right", "exact", "exact_gain", "noise", "bias", "reliability")),
-        *((name, "f4") for name in ("delay", "jitter", "miss", "on_beat", "in_round", "stale", "repeats")),
-        ("lessons", "i8"),
+        # Estimates, mostly of the totals of the same names:
+        *((name, "f4") for name in ("right", "exact", "noise", "bias", "spread", "reliability")),
+        *((name, "f4") for name in ("lag", "jitter", "miss", "on_beat", "in_round", "stale", "repeats")),
+        ("delay", "f4"),  # the fixed part of its lag
+        ("exact_gain", "f4"),  # the log-odds that its giving a number adds to that number being exact
+        ("risk", "f4"),  # the square of its typical error
+        ("earned", "f4"),  # how far a change that it alone reports is believed
+        ("lessons", "i8"),  # reports learned from since it was last judged afresh
         ("reports", "f8"),
         ("peer_reports", "f8"),
         ("heard", "f8"),
-        ("alarm", "f4"),  # the share of its last few numbers that were far off
+        ("alarm", "f4"),  # the share of its last few numbers that looked like junk
         ("probes", "i8"),
-        ("probe_unit", "f4"),
-        ("mapped_error", "f4"),
-        ("spread", "f4"),
-        ("lag", "f4"),
-        ("risk", "f4"),
-        ("earned", "f4"),
+        ("probe_unit", "f4"),  # the pace of its entities
         ("probe_errors", "f4", (len(PROBED_LAGS),)),
+        ("mapped_error", "f4"),  # the same error, under its actual mappings
         ("prior", SOURCE_PRIOR),
         ("expected_right", "f4", (2,)),  # of fixed facts, by learner: its accuracy as its features have it
         ("suspects", SUSPECT, (SUSPECTS,)),
@@ -144,7 +146,7 @@ ATTRIBUTE = np.dtype(
     [
         ("is_numeric", "?"),
         ("is_static", "?"),
-        ("tune", "f8", (60,)),
+        ("peer_count", "i4"),  # the other instances
         ("min_sources", "i4"),
         *((name, "f8") for name in ("deadband", "stale_after", "expire_after", "max_rate")),
         ("step_sizes", "f8", (LISTED_STEPS,)),

@@ -12,11 +12,7 @@ SAMPLE_ENTITIES = 40
 
 def sources(fuser: "Fuser", limit: int, attribute: str | None = None) -> Document:
     """The `limit` sources with most reports, best first, and how they are learned."""
-    if attribute is None:
-        ratings, total = fuser.ratings(limit), fuser.counters()["sources"]
-    else:
-        every = [rating for rating in fuser.ratings() if rating.attribute == attribute]
-        ratings, total = sorted(every, key=lambda rating: -rating.reports)[:limit], len(every)
+    ratings, total = fuser.ratings(limit, attribute), fuser.source_count(attribute)
     ratings.sort(key=lambda rating: (rating.attribute, -rating.reliability, rating.source))
     return {
         "total": max(total, len(ratings)),

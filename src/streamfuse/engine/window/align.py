@@ -1,13 +1,17 @@
 """O given Z, for one source: take its live reports out, run Viterbi against the rest, put them back."""
 
 from streamfuse.engine.window.decide import decide, smooth
-from streamfuse.engine.window.edit import insert_update, map_report, remove_update
+from streamfuse.engine.window.edit import insert_update, map_report, remove_update, update_at
 from streamfuse.engine.window.layout import EXPIRED, LIVE_REPORTS, UNMAPPED, Scratch, Window
 from streamfuse.engine.window.scores import score_report
 from streamfuse.model.jit import kernel
 from streamfuse.model.mapping import BEFORE, sweep, trace
+from streamfuse.trust.records import Record
 
-FIRM_BACKERS = 3
+RELAPSE = 0.02
+"""The chance that a settled mapping is wrong. Without it, one mistake would drag all later reports along."""
+FIRM_BACKERS = 6
+"""A report stays on an update that this many sources back."""
 
 
 @kernel
@@ -29,43 +33,31 @@ def _state_before(window: Window, voice: int, slot: int) -> int:
 
 
 @kernel
-def update_at(window: Window, time: float) -> int:
-    """The update that was current at a time, or -1."""
-    index = window.entity.updates.count - 1
-    while index >= 0 and (window.updates[index].time > time or window.updates[index].belief < 0.5):
-        index -= 1
-    return int(index)
+def _states_in_reach(window: Window, source: Record, time: float, start: int) -> tuple[int, int]:
+    """A report may be about any update within its source's lag. A truth is about the one of its time."""
+    first, end = max(start, 0), 2 * window.entity.updates.count + 1
+    if source.is_truth:
+        first = max(first, 2 * update_at(window, time) + 1)
+        return first, min(end, first + 2)
+    while first > 0 and window.updates[(first - 1) // 2].time > time - source.delay - 2 * source.jitter:
+        first = max(first - 2, 0)
+    return first, end
 
 
 @kernel
-def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) -> None:
-    entity, lattice = window.entity, scratch.lattice
-    source = window.sources[window.voices[voice].source]
-    start = _state_before(window, voice, begin)
-    first, end = max(start, 0), 2 * entity.updates.count + 1
-    earliest = window.reports[voice, begin].time - source.delay - 2 * source.jitter
-    while first > 0 and window.updates[(first - 1) // 2].time > earliest and window.attribute.tune[26]:
-        first = max(first - 2, 0)
-    if source.is_truth:
-        first = max(start, 0)
-        first = max(first, 2 * update_at(window, window.reports[voice, begin].time) + 1)
+def _follow_path(window: Window, scratch: Scratch, voice: int, begin: int, rows: int, end: int) -> None:
+    """Map the reports as Viterbi has, creating an update for each that falls in a gap."""
+    entity, created = window.entity, 0
     for row in range(rows):
-        score_report(window, lattice, row, voice, begin + row, first)
-    if source.is_truth:
-        end = min(end, max(first, 2 * update_at(window, window.reports[voice, begin].time) + 1) + 2)
-    sweep(lattice, rows, first, end, start, window.attribute.tune[26])
-    trace(lattice, rows, first, end, lattice.advance[:0])
-    window.ledger.alignments += 1
-
-    created = 0
-    for row in range(rows):
-        state, report = lattice.path[row], window.reports[voice, begin + row]
+        state, report = scratch.lattice.path[row], window.reports[voice, begin + row]
         index = state // 2 + created
-        if state % 2 == 0:
-            if state == 0 and entity.has_slid and entity.updates.count > created:
-                map_report(window, voice, begin + row, EXPIRED)
-                continue
-            if source.is_shadow or entity.updates.count == entity.updates.room:
+        if state == 0 and entity.has_slid and entity.updates.count > created:
+            index = EXPIRED
+        elif state % 2 == 0:
+            if (
+                window.sources[window.voices[voice].source].is_shadow
+                or entity.updates.count == entity.updates.room
+            ):
                 continue
             insert_update(window, index, report.time, report.value)
             window.updates[index].author = voice
@@ -73,17 +65,28 @@ def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) 
                 window.updates[index].lone_belief = _chance_from(scratch, rows, state, end)
             created += 1
         map_report(window, voice, begin + row, index)
-    for slot in range(begin - 1, -1, -1):
-        if (
-            lattice.path[0] < start
-            and window.reports[voice, slot].update > window.reports[voice, begin].update > UNMAPPED
-        ):
-            unmap(window, scratch, voice, slot)
+    window.ledger.updates_created += created
+
+
+@kernel
+def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) -> None:
+    lattice, reports, source = scratch.lattice, window.reports, window.sources[window.voices[voice].source]
+    start = _state_before(window, voice, begin)
+    first, end = _states_in_reach(window, source, reports[voice, begin].time, start)
     for row in range(rows):
-        index = window.reports[voice, begin + row].update
+        score_report(window, lattice, row, voice, begin + row, first)
+    sweep(lattice, rows, first, end, start, RELAPSE)
+    trace(lattice, rows, first, end, lattice.advance[:0])
+    window.ledger.alignments += 1
+    _follow_path(window, scratch, voice, begin, rows, end)
+    for slot in range(begin + rows - 2, -1, -1):
+        for later in range(slot + 1, begin + rows):
+            if reports[voice, slot].update > reports[voice, later].update > UNMAPPED:
+                unmap(window, scratch, voice, slot)
+    for row in range(rows):
+        index = reports[voice, begin + row].update
         if index >= 0 and not decide(window, scratch.ballot, index):
             remove_update(window, index)
-    window.ledger.updates_created += created
     smooth(window, scratch.chain, first // 2 - 1)
 
 
@@ -119,19 +122,14 @@ def align(window: Window, scratch: Scratch, voice: int, changed: int) -> None:
 
 @kernel
 def _may_move(window: Window, index: int) -> bool:
-    return bool(index >= 0 and window.updates[index].backers < window.attribute.tune[14])
+    return bool(index >= 0 and window.updates[index].backers < FIRM_BACKERS)
 
 
 @kernel
 def question_lone_update(window: Window, scratch: Scratch, asker: int) -> None:
     """Realign the one source behind the newest update, now that another has reported without it."""
     newest = window.entity.updates.count - 1
-    if (
-        not window.attribute.tune[15]
-        or newest < 1
-        or window.updates[newest].backers > 1
-        or window.updates[newest].precision <= 0
-    ):
+    if newest < 1 or window.updates[newest].backers > 1 or window.updates[newest].precision <= 0:
         return
     for voice in range(window.entity.voices.count):
         slot = window.voices[voice].held - 1

@@ -26,18 +26,13 @@ def _vote_of(window: Window, voice: int, index: int) -> int:
             return slot
         if report.update < index and report.update != UNMAPPED:
             width = window.voices[voice].round_width
-            if -window.attribute.tune[40] * width <= report.until - update.first_seen <= width:
+            if abs(report.until - update.first_seen) <= width:
                 return slot
             repeated = report.until > report.time or (
                 slot > 0 and window.reports[voice, slot - 1].update == report.update >= 0
             )
             delay = window.sources[window.voices[voice].source].delay
-            return (
-                slot
-                if repeated
-                and report.until >= update.time + delay * (width == 0 or window.attribute.tune[41])
-                else NOBODY
-            )
+            return slot if repeated and report.until >= update.time + (0.0 if width else delay) else NOBODY
     return NOBODY
 
 

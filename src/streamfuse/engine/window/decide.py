@@ -5,9 +5,9 @@ import math
 from streamfuse.engine.facts.election import elect_fact
 from streamfuse.engine.facts.numbers import measure_scale, read_fact
 from streamfuse.engine.window.ballot import gather
-from streamfuse.engine.window.edit import jitter_of
+from streamfuse.engine.window.edit import jitter_of, remove_update
 from streamfuse.engine.window.labels import elect_label
-from streamfuse.engine.window.layout import NO_LABEL, Ballot, Window
+from streamfuse.engine.window.layout import NO_LABEL, Ballot, Scratch, Window
 from streamfuse.engine.window.numbers import read_number
 from streamfuse.model.jit import kernel
 from streamfuse.model.times import solve_times
@@ -120,7 +120,7 @@ def smooth(window: Window, chain: Chain, first: int) -> None:
             surprise = (reading - last - entity.drift) ** 2 / (
                 variance + last_variance + 1 / update.precision
             )
-            variance *= max(1.0, (3 + surprise) / 7) * window.attribute.tune[38]
+            variance *= max(1.0, (3 + surprise) / 7)
             last, last_variance = reading, 1 / update.precision
         chain.step_variance[index] = variance
     solve_values(chain, first, end)
@@ -132,3 +132,15 @@ def smooth(window: Window, chain: Chain, first: int) -> None:
             origin + chain.mean[index] * entity.scale,
             min(chain.variance[index], VAGUE),
         )
+
+
+@kernel
+def decide_from(window: Window, scratch: Scratch, first: int) -> None:
+    """Decide the updates from `first` on again, and drop those that have lost all their reports."""
+    index = max(first, 0)
+    while index < window.entity.updates.count:
+        if decide(window, scratch.ballot, index):
+            index += 1
+        else:
+            remove_update(window, index)
+    smooth(window, scratch.chain, first - 1)

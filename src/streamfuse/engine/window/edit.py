@@ -2,6 +2,7 @@
 
 from streamfuse.engine.window.layout import EXPIRED, UNMAPPED, Window
 from streamfuse.model.jit import kernel
+from streamfuse.trust.labels import resemblance, sameness
 from streamfuse.trust.records import Record
 
 STUCK_AFTER = 4
@@ -118,3 +119,19 @@ def in_order(window: Window, voice: int, slot: int, update: int) -> bool:
         if mapped != UNMAPPED and (mapped > update if other < slot else other > slot and mapped < update):
             return False
     return True
+
+
+@kernel
+def update_at(window: Window, time: float) -> int:
+    """The update that was current at a time, or -1."""
+    index = window.entity.updates.count - 1
+    while index >= 0 and (window.updates[index].time > time or window.updates[index].belief < BELIEVED):
+        index -= 1
+    return int(index)
+
+
+@kernel
+def agrees(window: Window, voice: Record, report: float, value: float) -> bool:
+    if window.attribute.is_numeric:
+        return bool(report == value or abs(report - voice.bias - value) <= voice.tolerance)
+    return sameness(window.attribute, resemblance(window.labels, report, value)) > 0.5

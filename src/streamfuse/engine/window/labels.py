@@ -10,7 +10,10 @@ from streamfuse.model.jit import kernel
 from streamfuse.trust.labels import chance, report_chances, resemblance, sameness, step_chance, successor
 
 MOST_CANDIDATES = 10
+OUTDATED = 0.3
+"""The share of wrong reports that give the label before."""
 HOLD = 0.3
+"""Scales the odds that a source which holds out against a change is merely behind."""
 
 
 class Election(NamedTuple):
@@ -49,14 +52,10 @@ def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float, ou
             else:
                 if_right, if_wrong = report_chances(window.attribute, window.labels, last, label)
             if last == outdated and last != label:
-                if_wrong += window.attribute.tune[48]
+                if_wrong += OUTDATED
         likelihood = vote.right * if_right + (1 - vote.right) * if_wrong
         if vote.stale > 0:
-            likelihood = (
-                1.0
-                if if_right > 0.1
-                else min(1.0, vote.stale / (1.001 - vote.stale) * window.attribute.tune[13])
-            )
+            likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * HOLD)
         if vote.share < 1:
             total += vote.share * math.log(likelihood)
         elif product < 1e-200:

@@ -66,7 +66,6 @@ VOICE = np.dtype(
         ("contradictions", "u1"),  # repeats in a row that the others have left behind
         ("unanswered", "u1"),  # confirmed updates since it was last heard
         ("is_anchored", "?"),  # its offset comes from known truths
-        ("is_withdrawn", "?"),
     ]
 )
 

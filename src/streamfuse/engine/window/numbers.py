@@ -13,10 +13,6 @@ from streamfuse.trust.estimates import COINCIDENCE
 from streamfuse.trust.records import NOBODY
 
 REFINEMENTS = 2
-JUNK_RISK = 0.1
-POWER = 0.5
-SNAP = 0.02
-SNAP_AT = 0.0
 LEAST_PRECISION = 1e-9
 RETRIES = 3
 """How many implausible values may be set aside before an update counts as doubted."""
@@ -128,7 +124,7 @@ def _exactness(window: Window, ballot: Ballot, count: int, middle: int) -> float
             log_odds += share * max(vote.exact_gain, 0.0)
     if same > 1.5 and same > total / 2:
         return (same + 1) / (total + 1.1)
-    return 1 / (1 + math.exp(-min(log_odds, 5.0))) if log_odds > window.attribute.tune[12] else 0.0
+    return 1 / (1 + math.exp(-min(log_odds, 5.0))) if log_odds > 1 else 0.0
 
 
 @kernel
@@ -145,8 +141,9 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         if precision < LEAST_PRECISION:
             break
         if before < 0 or entity.voters == 1 or _is_plausible(window, ballot, count, index, before, level):
+            # Errors within a polling round have heavy tails, which calls for something nearer the median.
             polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round
-            level += window.attribute.tune[36] * polled * (votes[middle].level - level)
+            level += polled / 2 * (votes[middle].level - level)
             if not entity.is_tracked:
                 level = votes[middle].level
             exactness = _exactness(window, ballot, count, middle)

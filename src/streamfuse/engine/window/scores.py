@@ -11,11 +11,15 @@ from streamfuse.trust.estimates import COINCIDENCE, LEAST_NOISE
 from streamfuse.trust.labels import chance, report_chances, step_chance
 from streamfuse.trust.records import Record
 
-STRAY_LAGS = 0.02
-"""The share of reports whose lag is nothing like their source's usual one."""
+STRAY_LAGS, STRAY_UPDATES = 0.04, 0.007
+"""The shares of reports, and of first reports, whose lag is nothing like their source's usual one."""
+LEAST_AGAIN = 0.02
+"""The share of changed reports that tell of the same update as the one before."""
+MOST_BRIDGE = 50.0
+"""How much likelier a value can be for lying on the way between two updates."""
 STRATA = (0.0, 0.03, 0.15, 0.5, 1.0)
 """Quantiles of a report's lag, over which the chance that nobody else has reported is integrated."""
-LEAST_SILENCE = 1e-4
+LEAST_SILENCE = 0.005
 """Sources miss updates together, so their silence is never proof."""
 
 Silences = tuple[float, float, float, float]
@@ -38,7 +42,7 @@ def _silence(window: Window, family: int, times: Silences) -> tuple[Silences, fl
         third *= miss + (1 - miss) * (times[2] > reached) * lag_survival(now - times[2], jitter)
         fourth *= miss + (1 - miss) * (times[3] > reached) * lag_survival(now - times[3], jitter)
         never *= miss
-    least = window.attribute.tune[16]
+    least = LEAST_SILENCE
     return (first + least, second + least, third + least, fourth + least), never + least
 
 
@@ -74,16 +78,14 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         wait = time - update.time - source.delay
         blur = 0.7 * update.blur
         density = lag_density(wait, jitter + blur * blur / (blur + 2 * jitter), blur + softness + grain / 4)
-        density += window.attribute.tune[17] * lag_density(
-            time - update.time, 2 * entity.pace + source.delay, grain
-        )
+        density += STRAY_LAGS * lag_density(time - update.time, 2 * entity.pace + source.delay, grain)
         mass = _unreported_mass(silences, 1 - lag_survival(latest - update.time, spread))
-        stray = window.attribute.tune[18] * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
+        stray = STRAY_UPDATES * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
         if abs(time - update.first_seen) <= voice.round_width:
             density += source.in_round**2 / (
-                grain if time == update.first_seen else window.attribute.tune[42] * voice.round_width
+                grain if time == update.first_seen else TIME_GRAIN * voice.round_width
             )
             gap *= (1 - source.in_round) ** 2
             waiting *= 1 - source.in_round
@@ -96,7 +98,7 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         unreported = miss * unreported + (1 - miss) * waiting
         later_mass, later_time = mass, min(time, update.first_seen)
     if first == 0:
-        beyond = lag_survival(latest - later_time, spread) + STRAY_LAGS * 0.1
+        beyond = lag_survival(latest - later_time, spread) + STRAY_LAGS / 20
         lattice.arrive[row, 0] = (
             (1 - source.miss) * entity.rate * beyond * (1.0 if entity.has_slid else never)
         )
@@ -136,7 +138,7 @@ def _score_number(window: Window, lattice: Lattice, row: int, voice: int, slot: 
                 variance = entity.step**2 + updates[index].variance + own_variance
                 onward = (updates[index].value - value) * per_scale - entity.drift
                 direct = (updates[index].value - previous.value) * per_scale - entity.drift
-                fit *= min(bell(onward, variance) / bell(direct, variance), 1 / STRAY_LAGS)
+                fit *= min(bell(onward, variance) / bell(direct, variance), MOST_BRIDGE)
         lattice.again[row, state] = right * fit + junk
 
 
@@ -168,7 +170,7 @@ def _score_label(window: Window, lattice: Lattice, row: int, voice: int, slot: i
             if before >= 0 and index < count and updates[index].value != label:
                 following = updates[index].value
                 onward = step_chance(attribute, window.labels, label, following)
-                fit *= min(onward / next_label_chance(window, before, following), 1 / STRAY_LAGS)
+                fit *= min(onward / next_label_chance(window, before, following), MOST_BRIDGE)
             fit = right * fit + (1 - right) * common
         lattice.again[row, state] = fit
 
@@ -184,7 +186,7 @@ def score_report(window: Window, lattice: Lattice, row: int, voice: int, slot: i
         _score_label(window, lattice, row, voice, slot, first)
     # A source that changes more often than the truth does must be telling of the same updates again.
     changes = 1 / (window.voices[voice].interval or entity.pace)
-    again_rate = max(changes - window.attribute.tune[22] * entity.rate, window.attribute.tune[2] * changes)
+    again_rate = max(changes - 1.5 * entity.rate, LEAST_AGAIN * changes)
     for state in range(first, 2 * entity.updates.count + 1):
         fit = lattice.again[row, state]
         lattice.arrive[row, state] *= fit

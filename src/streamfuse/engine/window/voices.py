@@ -3,18 +3,22 @@
 import math
 
 from streamfuse.engine.window.ballot import noise_variance
+from streamfuse.engine.window.edit import STUCK_AFTER
 from streamfuse.engine.window.layout import HELD_REPORTS, UNMAPPED, Window
 from streamfuse.model.jit import kernel
 from streamfuse.model.likeness import ABBREVIATED, RESPELLED
+from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.labels import resemblance
 from streamfuse.trust.means import MEMORY, observe
 from streamfuse.trust.records import Record
 
-RHYTHM_MEMORY = 40
+RHYTHM_MEMORY, STATE_MEMORY = 40, 10.0
 OVERDUE_BEATS, OVERDUE_SPREADS = 3.0, 15.0
 """A voice is silent after so many of its beats, and so many times their spread."""
 REPEATER = 0.05
 """A source of labels that repeats itself less than this sends only on change, so it is never overdue."""
+ROUND_WIDTH = 0.45
+"""In beats: just short of halfway to the next round."""
 
 
 @kernel
@@ -34,8 +38,8 @@ def note_beat(window: Window, voice: Record, time: float) -> None:
             observe(source.own.habits.on_beat, off_beat < 0.2 * voice.beat, 1.0, MEMORY)
             voice.beat_spread += (off_beat - voice.beat_spread) / (voice.beats - 1)
         voice.beat = _follow(voice.beat, quiet, voice.beats)
-    voice.heard, voice.unanswered, voice.is_withdrawn = max(voice.heard, time), 0, False
-    voice.round_width = window.attribute.tune[39] * voice.beat if source.on_beat > 0.5 else 0.0
+    voice.heard, voice.unanswered = max(voice.heard, time), 0
+    voice.round_width = ROUND_WIDTH * voice.beat if source.on_beat > 0.5 else 0.0
     voice.patience = math.inf
     if voice.beats > 1 and (attribute.is_numeric or source.repeats > REPEATER):
         spread = voice.beat_spread + voice.beat / voice.beats**2
@@ -45,6 +49,18 @@ def note_beat(window: Window, voice: Record, time: float) -> None:
         voice.tolerance = window.entity.scale * (3 * math.sqrt(noise_variance(source)) + 0.1)
     else:
         voice.tolerance = window.entity.scale
+
+
+@kernel
+def learn_rhythm(window: Window, voice: Record, repeat: bool) -> None:
+    source = window.sources[voice.source]
+    habits = source.own.habits
+    observe(habits.repeats, repeat, 1.0, MEMORY)
+    observe(habits.stuck, repeat and voice.contradictions >= STUCK_AFTER, 1.0, STATE_MEMORY)
+    if voice.patience < math.inf:
+        observe(habits.patience, voice.patience, 1.0, STATE_MEMORY)
+    if source.reports < 20 or (repeat and source.repeats < 2 * REPEATER):
+        estimate_source(source, window.attribute)
 
 
 @kernel
@@ -106,3 +122,20 @@ def hold_report(window: Window, voice_index: int, slot: int, time: float, value:
     report.time, report.until, report.value, report.update = time, time, value, UNMAPPED
     report.is_settled = report.is_judged = report.is_copy = False
     return slot
+
+
+@kernel
+def set_patience(window: Window) -> None:
+    """The value is stale once every source is overdue."""
+    entity, attribute = window.entity, window.attribute
+    entity.patience = attribute.stale_after
+    if attribute.stale_after < math.inf or attribute.is_static or entity.is_fixed:
+        return
+    patience, on_change = 0.0, False
+    for voice_index in range(entity.voices.count):
+        voice = window.voices[voice_index]
+        if voice.patience < math.inf:
+            patience = max(patience, voice.heard + voice.patience - entity.time)
+        on_change |= voice.patience == math.inf and voice.beats > 1 and voice.held > 0
+    if patience > 0 and not on_change:
+        entity.patience = patience

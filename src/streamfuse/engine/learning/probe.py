@@ -12,6 +12,8 @@ from streamfuse.model.jit import kernel
 from streamfuse.trust.estimates import estimate_source
 from streamfuse.trust.records import PROBED_LAGS, Record
 
+USUAL_LAG = 2.0
+"""In paces. A new source is taken to be slow, as it is easier to learn that it is quick."""
 MEMORY = 100
 LEAST_PROBES = 8
 YOUNG = 300
@@ -25,7 +27,7 @@ def _restart(window: Window, source: Record, lag: float) -> None:
     habits.lag.weight = habits.jitter.weight = 4.0
     habits.lag.total, habits.jitter.total = (
         4 * lag,
-        4 * (window.attribute.tune[20] * lag + 0.2 * source.probe_unit),
+        4 * (0.35 * lag + 0.2 * source.probe_unit),
     )
     for mean in (errors.right, errors.exact, errors.noise, habits.miss, habits.in_round):
         mean.weight = mean.total = 0.0
@@ -65,13 +67,10 @@ def probe_lag(window: Window, voice_index: int, slot: int) -> None:
     gain = 1 / min(2 + source.probes / 3, MEMORY)
     source.probe_unit += (entity.pace - source.probe_unit) * (gain if source.probes else 1.0)
     if source.probes < YOUNG:
-        source.prior.lag = window.attribute.tune[7] * source.probe_unit
+        source.prior.lag = USUAL_LAG * source.probe_unit
     index = later = _witnessed_before(window, voice_index, entity.updates.count - 1)
     best, error_at_lag = 0, math.inf
-    low, high = (
-        window.attribute.tune[29] * source.lag - 0.6 * source.probe_unit,
-        1.3 * source.lag + 0.6 * source.probe_unit,
-    )
+    low, high = 0.5 * source.lag / source.probe_unit - 0.6, 1.3 * source.lag / source.probe_unit + 0.6
     for place in range(len(PROBED_LAGS)):
         then = report.time - PROBED_LAGS[place] * source.probe_unit
         while index > 0 and updates[index].first_seen > then:
@@ -80,18 +79,13 @@ def probe_lag(window: Window, voice_index: int, slot: int) -> None:
         error = _error(window, voice, report.value, nearest)
         source.probe_errors[place] += gain * (error - source.probe_errors[place])
         best = place if source.probe_errors[place] < source.probe_errors[best] * 0.97 else best
-        if (
-            min(low, PROBED_LAGS[-1] * source.probe_unit) <= report.time - then + 1e-3 * source.probe_unit
-            and report.time - then <= high
-        ):
+        if min(low, PROBED_LAGS[-1]) <= PROBED_LAGS[place] <= high:
             error_at_lag = min(error_at_lag, source.probe_errors[place])
     mapped = _witnessed_before(window, voice_index, max(report.update, 0))
     source.mapped_error += gain * (_error(window, voice, report.value, mapped) - source.mapped_error)
     source.probes += 1
-    margin = window.attribute.tune[19] - window.attribute.tune[21] * gain**0.5
-    margin *= window.attribute.tune[54] if source.on_beat > 0.5 else 1.0
-    if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * max(
-        source.mapped_error, error_at_lag
-    ):
+    margin = 0.95 - 0.5 * gain**0.5  # strict while the errors rest on few reports
+    present_error = max(source.mapped_error, error_at_lag)
+    if source.probes >= LEAST_PROBES and source.probe_errors[best] + 0.02 < margin * present_error:
         source.mapped_error = source.probe_errors[best]
         _restart(window, source, PROBED_LAGS[best] * source.probe_unit)

@@ -1,25 +1,18 @@
 """What a settled update teaches about its attribute: the rate and size of steps, and transitions."""
 
 from streamfuse.engine.window.ballot import gather
-from streamfuse.engine.window.edit import is_firm
+from streamfuse.engine.window.edit import agrees, is_firm
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.model.densities import bell, wide_bell
 from streamfuse.model.jit import kernel
 from streamfuse.model.likeness import TYPO
-from streamfuse.trust.estimates import estimate_attribute
-from streamfuse.trust.labels import resemblance, sameness
+from streamfuse.trust.dynamics import estimate_attribute
+from streamfuse.trust.labels import resemblance
 from streamfuse.trust.means import MEMORY, memory_after, observe, observe_spread
 from streamfuse.trust.records import CLASSES, NOBODY, Record
 
 DRIFT_MEMORY = 100.0
 CLASS_MEMORY = 5000.0
-
-
-@kernel
-def agrees(window: Window, voice: Record, report: float, value: float) -> bool:
-    if window.attribute.is_numeric:
-        return bool(report == value or abs(report - voice.bias - value) <= voice.tolerance)
-    return sameness(window.attribute, resemblance(window.labels, report, value)) > 0.5
 
 
 @kernel
@@ -88,7 +81,7 @@ def review(window: Window, ballot: Ballot, index: int) -> None:
         before -= 1
     if before < 0 or not is_firm(update):
         return
-    previous, memory = window.updates[before], memory_after(attribute.lessons)
+    previous, memory = window.updates[before], memory_after(attribute.lessons, attribute)
     _learn_holdouts(window, ballot, index, previous)
     if attribute.is_numeric:
         _learn_step(window, previous, update, memory)
