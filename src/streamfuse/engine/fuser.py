@@ -276,4 +276,5 @@ class Fuser:
         experience.forget(self._catalog, self._trainer, "peers")
         for learned in experiences:
             experience.add(self._catalog, self._trainer, learned, "peers")
+        self._store.attributes["peer_count"] = len(experiences)
         experience.estimate(self._catalog)

@@ -35,8 +35,8 @@ def learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot: 
             origin, origin_time = vote.source, vote.time
     if origin == copier and source.suspects[0].source == NOBODY:
         return
-    doubt = wrong + CONTEST * min(max(against / (total + 1e-9) - 0.25, 0.0) * 8, 1.0)
-    if window.attribute.is_numeric and rough >= max(against - 0.5, 1.0):
+    doubt = wrong + CONTEST * (against > 1.5 and against > 0.35 * total)
+    if window.attribute.is_numeric and rough >= max(against - 0.5, 2.0):
         doubt = 1.0  # where no other number is ever exact, neither is one that two sources share
     for position in range(count):
         vote = ballot.votes[position]

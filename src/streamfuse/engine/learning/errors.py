@@ -1,7 +1,7 @@
 """How right a source is, against the other sources or against a known truth."""
 
 from streamfuse.engine.learning.offsets import learn_offset
-from streamfuse.engine.window.edit import believed_before
+from streamfuse.engine.window.edit import agrees, believed_before
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.engine.window.numbers import read_number
 from streamfuse.model.densities import bell, junk_density
@@ -14,8 +14,8 @@ from streamfuse.trust.records import Record
 
 JUDGED_MEMORY = 2000.0
 ALARM = 0.4
-MERGED_STEPS = 1.1
-"""An update is less sure than its votes say, as steps too small to tell apart are merged into it."""
+MERGED_STEPS = 1.4
+"""To a slow source an update is less sure than its votes say: quicker ones have merged small steps in it."""
 
 
 @kernel
@@ -105,6 +105,9 @@ def learn_number(window: Window, ballot: Ballot, count: int, voice_index: int, s
         precision = update.precision
     elif count:
         truth, precision, exactness, middle = read_number(window, ballot, count, report.update)
+    backed = update.backers > 1 and agrees(window, voice, report.value, update.value)
+    if backed and precision > 0 and abs(truth - update.value) > 2 * voice.tolerance:
+        return 0.0  # the others are split without it, and it tipped them the other way
     if precision > 0:
         observe(errors.exact, report.value == (truth if exactness else middle), 1.0, memory)
     before = believed_before(window, report.update)
@@ -120,7 +123,8 @@ def learn_number(window: Window, ballot: Ballot, count: int, voice_index: int, s
     if precision == 0:
         return 0.0
     if entity.is_tracked:
-        junk = _tally_error(window, voice, errors, report.value, truth, MERGED_STEPS / precision, memory)
+        doubt = (MERGED_STEPS if report.time - update.first_seen > entity.horizon else 1.0) / precision
+        junk = _tally_error(window, voice, errors, report.value, truth, doubt, memory)
         _watch_quality(source, junk)
     if count and not voice.is_anchored:
         learn_offset(window, voice, report.value - truth)

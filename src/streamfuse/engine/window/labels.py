@@ -35,7 +35,7 @@ def next_label_chance(window: Window, before: int, label: float) -> float:
     if previous.rival_confidence > 0.02:
         total += previous.rival_confidence * step_chance(attribute, labels, previous.reading, label)
         rest -= previous.rival_confidence
-    return float(total + max(rest, 0.01) * chance(attribute, labels, label))
+    return float(total + max(rest, 0.002) * chance(attribute, labels, label))
 
 
 @kernel
@@ -56,6 +56,8 @@ def _log_likelihood(window: Window, ballot: Ballot, count: int, label: float, ou
         likelihood = vote.right * if_right + (1 - vote.right) * if_wrong
         if vote.stale > 0:
             likelihood = 1.0 if if_right > 0.1 else min(1.0, vote.stale / (1.001 - vote.stale) * HOLD)
+            if last != outdated:
+                likelihood = math.sqrt(likelihood)  # it was holding out before this change, too
         if vote.share < 1:
             total += vote.share * math.log(likelihood)
         elif product < 1e-200:
