@@ -66,6 +66,23 @@ def take_repeat(window: Window, scratch: Scratch, voice_index: int, time: float,
 
 
 @kernel
+def _has_caught_up(window: Window, voice_index: int, slot: int) -> bool:
+    """Whether a source has changed to a value that others gave while it still repeated its old one."""
+    voice, report = window.voices[voice_index], window.reports[voice_index, slot]
+    earlier = window.reports[voice_index, slot - 1]
+    if earlier.until == earlier.time or earlier.update >= report.update:
+        return False
+    if earlier.until >= window.updates[report.update].time + window.sources[voice.source].delay:
+        return True
+    ahead = 0
+    for other in range(window.entity.voices.count if voice.round_width else 0):
+        for other_slot in range(window.voices[other].held):
+            said = window.reports[other, other_slot]
+            ahead += said.value == report.value and abs(said.time - earlier.until) <= voice.round_width
+    return bool(ahead >= window.attribute.tune[1])
+
+
+@kernel
 def track(window: Window, scratch: Scratch, voice_index: int, slot: int, learning: bool) -> None:
     entity, voice = window.entity, window.voices[voice_index]
     source, newest = window.sources[voice.source], slot == voice.held - 1
@@ -95,9 +112,6 @@ def track(window: Window, scratch: Scratch, voice_index: int, slot: int, learnin
             probe_lag(window, voice_index, slot - 1)
         if report.update == EXPIRED and entity.updates.count:
             learn_long_lag(window, source, report.time)
-        elif slot > 0 and report.update > 0:
-            earlier = window.reports[voice_index, slot - 1]
-            caught_up = earlier.until > earlier.time and earlier.update < report.update
-            if caught_up and earlier.until >= window.updates[report.update].time + source.delay:
-                observe(source.own.habits.stale, 1.0, 1.0, MEMORY)
+        elif slot > 0 and report.update > 0 and _has_caught_up(window, voice_index, slot):
+            observe(source.own.habits.stale, 1.0, 1.0 * window.attribute.tune[0], MEMORY)
         learn_from_ripe(window, scratch, voice_index)
