@@ -25,12 +25,16 @@ def microseconds(kind, sources):
 
 def main():
     Fuser.compile()
-    costs = {(kind, sources): microseconds(kind, sources) for kind in ("number", "label") for sources in (3, 8, 50)}
+    costs = {
+        (kind, sources): microseconds(kind, sources) for kind in ("number", "label") for sources in (3, 8, 50)
+    }
     for (kind, sources), cost in costs.items():
         print(f"{kind}s, {sources:2} sources: {cost:5.2f} µs a report, {1e6 / cost:9,.0f} a second")
     rate, growth = 1e6 / costs["number", 8], costs["number", 50] / costs["number", 8]
     labels = costs["label", 8] / costs["number", 8]
-    print(f"{rate:,.0f} a second at 8 sources; 50 cost {growth:.1f} times as much, and labels {labels:.1f} times")
+    print(
+        f"{rate:,.0f} a second at 8 sources; 50 cost {growth:.1f} times as much, and labels {labels:.1f} times"
+    )
     raise SystemExit(rate < LEAST_RATE or growth > 50 / 8 or labels > 2)
 
 

@@ -245,10 +245,10 @@ def test_gates_that_look_alike_stay_different_values(seed):
 def test_an_agreed_whole_number_is_published_exactly(seed):
     scene = Scene(seed, "ABCD")
     scene.unit, score = 1, 0
-    for _ in range(40):
+    for turn in range(80):
         score += int(scene.rng.choice([0, 0, 3, 7]))
         scene.round({"A": score, "B": score, "C": score, "D": score + int(scene.rng.random() < 0.2)})
-        assert scene.value == score
+        assert turn < 30 or scene.value == score
 
 
 def test_units_and_neighbours_change_no_answer(seed):

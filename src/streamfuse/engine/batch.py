@@ -140,6 +140,36 @@ def _publish(tables: Tables) -> None:
     ledger.touched = 0
 
 
+@kernel
+def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: bool) -> None:
+    entity, source = tables.entities[rows.entity[row]], tables.sources[rows.source[row]]
+    ledger, attribute, time = tables.ledger[0], tables.attributes[entity.attribute], rows.time[row]
+    ledger.open_time, ledger.newest_time = time, max(ledger.newest_time, time)
+    entity.reports += not source.is_truth
+    attribute.reports += learning
+    if source.right == 0:
+        estimate_source(source, attribute)
+    crediting = learning and attribute.is_static
+    if crediting:
+        tally(_window(tables, entity), scratch.ballot, -1.0)
+    if source.is_truth and time == -math.inf:
+        entity.is_fixed, entity.is_tracked, entity.unseen = True, False, 0.0
+        entity.updates.count = 0
+    _grow_updates(tables, entity)
+    voice = _voice_of(tables, scratch, entity, rows.source[row])
+    window = _window(tables, entity)
+    if take(window, scratch, voice, time, rows.value[row], learning):
+        source.reports += learning
+        source.heard = max(source.heard, time)
+        if time >= entity.time and not source.is_shadow:
+            entity.is_stale = False
+            set_patience(window)
+        late_truth = source.is_truth and entity.reports > 0 and time < entity.time
+        _touch(tables, rows.entity[row], ledger.newest_time if late_truth else entity.time)
+    if crediting:
+        credit(window, scratch.ballot)
+
+
 @entry
 def take_rows(
     tables: Tables, scratch: Scratch, rows: Rows, first: int, learning: bool, every_change: bool
@@ -147,44 +177,16 @@ def take_rows(
     """Returns the first row not taken: Python must then make room in the tables, or refit an attribute."""
     ledger = tables.ledger[0]
     for row in range(first, len(rows.time)):
-        entity, source, time = (
-            tables.entities[rows.entity[row]],
-            tables.sources[rows.source[row]],
-            rows.time[row],
-        )
-        attribute = tables.attributes[entity.attribute]
+        attribute = tables.attributes[tables.entities[rows.entity[row]].attribute]
         if (
             ledger.voices_used + tables.most_voices > len(tables.voices)
             or ledger.updates_used + MOST_UPDATES > len(tables.updates)
             or attribute.reports >= attribute.refit_at
         ):
             return row
-        if every_change and time != ledger.open_time:
+        if every_change and rows.time[row] != ledger.open_time:
             _publish(tables)
-        ledger.open_time, ledger.newest_time = time, max(ledger.newest_time, time)
-        entity.reports += not source.is_truth
-        attribute.reports += learning
-        if source.right == 0:
-            estimate_source(source, attribute)
-        crediting = learning and attribute.is_static
-        if crediting:
-            tally(_window(tables, entity), scratch.ballot, -1.0)
-        if source.is_truth and time == -math.inf:
-            entity.is_fixed, entity.is_tracked, entity.unseen = True, False, 0.0
-            entity.updates.count = 0
-        _grow_updates(tables, entity)
-        voice = _voice_of(tables, scratch, entity, rows.source[row])
-        window = _window(tables, entity)
-        if take(window, scratch, voice, time, rows.value[row], learning):
-            source.reports += learning
-            source.heard = max(source.heard, time)
-            if time >= entity.time and not source.is_shadow:
-                entity.is_stale = False
-                set_patience(window)
-            late_truth = source.is_truth and entity.reports > 0 and time < entity.time
-            _touch(tables, rows.entity[row], ledger.newest_time if late_truth else entity.time)
-        if crediting:
-            credit(window, scratch.ballot)
+        _take_row(tables, scratch, rows, row, learning)
     return len(rows.time)
 
 

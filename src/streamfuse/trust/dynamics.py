@@ -34,10 +34,19 @@ def _estimate_classes(attribute: Record) -> None:
     own, peers = attribute.own, attribute.peers
     seen = 2.0
     for label in range(CLASSES):
-        seen += own.frequency[label] + peers.frequency[label]
+        declared = 0.0
+        for other in range(CLASSES):
+            declared += (
+                attribute.declared_transitions[label, other] + attribute.declared_transitions[other, label]
+            )
+        attribute.chance[label] = (
+            own.frequency[label] + peers.frequency[label] + (HABITUAL if declared else 0.0)
+        )
+        seen += attribute.chance[label]
     for label in range(CLASSES):
-        share = (own.frequency[label] + peers.frequency[label]) / seen
-        attribute.chance[label] = (1 - attribute.novel) * share + attribute.novel / OPEN_LABELS
+        attribute.chance[label] = (1 - attribute.novel) * attribute.chance[
+            label
+        ] / seen + attribute.novel / OPEN_LABELS
     for label in range(CLASSES):
         total, most = UNSEEN_TRANSITIONS, HABITUAL
         attribute.successor[label] = NOBODY

@@ -27,9 +27,8 @@ LEAST_NOISE = 0.01
 """In typical changes. This caps any source's weight."""
 NOISE_PER_CHANGE = 0.8
 """Noise shows in a source's own changes, so they bound it. Unbounded, it could explain any wrong mapping."""
-UNPROVEN_RISK, JUNK_RISK = 0.3, 0.02
+UNPROVEN_RISK, JUNK_RISK = 1.0, 0.1
 """What a short record, and a habit of junk, add to the square of a source's typical error."""
-FALSE_EXACTNESS = 0.25
 LEAST_ERROR_RATE, LEAST_MISS, MOST_IN_ROUND = 0.005, 0.05, 0.97
 SCEPTICISM = 8
 """Even false changes are often confirmed by chance, so the confirmed share is raised to this power."""
@@ -125,9 +124,7 @@ def _estimate_errors(source: Record, attribute: Record) -> None:
     source.bias = bias * max(0.0, 2 * bias * bias / (square + 1e-9) - 1)
     judged = source.own.judged.right.weight + source.peers.judged.right.weight
     unproven = UNPROVEN_RISK / (1 + source.lessons + TRUTH_WEIGHT * judged)
-    # Sources that agree with each other make each other look exact. Only known truths settle it.
-    exact = source.exact * (1 - FALSE_EXACTNESS / (1 + judged))
-    source.risk = ((1 - exact) * source.noise) ** 2 + JUNK_RISK * (1 - source.right) + unproven
+    source.risk = ((1 - source.exact) * source.noise) ** 2 + JUNK_RISK * (1 - source.right) + unproven
     if attribute.is_numeric:
         source.reliability = _chance_of_being_right(source, bias)
 

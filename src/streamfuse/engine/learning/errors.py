@@ -14,7 +14,7 @@ from streamfuse.trust.records import Record
 
 JUDGED_MEMORY = 2000.0
 ALARM = 0.4
-MERGED_STEPS = 1.4
+MERGED_STEPS = 1.7
 """To a slow source an update is less sure than its votes say: quicker ones have merged small steps in it."""
 
 
@@ -123,7 +123,7 @@ def learn_number(window: Window, ballot: Ballot, count: int, voice_index: int, s
     if precision == 0:
         return 0.0
     if entity.is_tracked:
-        doubt = (MERGED_STEPS if report.time - update.first_seen > entity.horizon else 1.0) / precision
+        doubt = (MERGED_STEPS if report.time - update.first_seen > entity.horizon / 2 else 1.0) / precision
         junk = _tally_error(window, voice, errors, report.value, truth, doubt, memory)
         _watch_quality(source, junk)
     if count and not voice.is_anchored:

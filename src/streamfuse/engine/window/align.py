@@ -8,7 +8,7 @@ from streamfuse.model.jit import kernel
 from streamfuse.model.mapping import BEFORE, sweep, trace
 from streamfuse.trust.records import Record
 
-RELAPSE = 0.02
+RELAPSE = 0.035
 """The chance that a settled mapping is wrong. Without it, one mistake would drag all later reports along."""
 FIRM_BACKERS = 6
 """A report stays on an update that this many sources back."""

@@ -79,7 +79,7 @@ def _has_caught_up(window: Window, voice_index: int, slot: int) -> bool:
         for other_slot in range(window.voices[other].held):
             said = window.reports[other, other_slot]
             ahead += said.value == report.value and abs(said.time - earlier.until) <= voice.round_width
-    return bool(ahead >= window.attribute.tune[1])
+    return bool(ahead > 1)
 
 
 @kernel
@@ -113,5 +113,5 @@ def track(window: Window, scratch: Scratch, voice_index: int, slot: int, learnin
         if report.update == EXPIRED and entity.updates.count:
             learn_long_lag(window, source, report.time)
         elif slot > 0 and report.update > 0 and _has_caught_up(window, voice_index, slot):
-            observe(source.own.habits.stale, 1.0, 1.0 * window.attribute.tune[0], MEMORY)
+            observe(source.own.habits.stale, 1.0, 1.0, MEMORY)
         learn_from_ripe(window, scratch, voice_index)
