@@ -32,9 +32,7 @@ def main():
         print(f"{kind}s, {sources:2} sources: {cost:5.2f} µs a report, {1e6 / cost:9,.0f} a second")
     rate, growth = 1e6 / costs["number", 8], costs["number", 50] / costs["number", 8]
     labels = costs["label", 8] / costs["number", 8]
-    print(
-        f"{rate:,.0f} a second at 8 sources; 50 cost {growth:.1f} times as much, and labels {labels:.1f} times"
-    )
+    print(f"{rate:,.0f} a second at 8 sources; 50 cost {growth:.1f} times that, labels {labels:.1f} times")
     raise SystemExit(rate < LEAST_RATE or growth > 50 / 8 or labels > 2)
 
 

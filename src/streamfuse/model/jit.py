@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached. This leans on numba's internals, so its version is pinned."""
 
 import hashlib
 import os
@@ -63,7 +63,8 @@ class _EntryLibrary(JITCodeLibrary):  # type: ignore[misc]
         """Once callees are private, LLVM drops the many arrays that each is handed and does not use."""
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:
-                function.linkage = llvm.Linkage.internal
+                # Not `internal`, whose symbol later code could bind to under the old signature.
+                function.linkage = llvm.Linkage.private
         super()._optimize_final_module()
 
 
