@@ -60,6 +60,15 @@ def test_the_kind_follows_most_first_reports_and_labels_keep_their_type(values, 
     assert (value, type(value)) == (expected, type(expected))
 
 
+def test_a_change_of_kind_keeps_withdrawals_and_names_what_it_drops(caplog):
+    fuser = Fuser()
+    values = ["7", None, "error", 1.5, 1.5, 1.5]
+    fuser.ingest(Reports(list("aabccc"), ["s"] * 6, values, np.arange(6.0)))
+    assert fuser.get("a").value is None
+    assert fuser.get("c").low is not None
+    assert "'error' from 's' for 'b' no longer counts" in caplog.text
+
+
 def test_attributes_are_fused_and_rated_apart():
     fuser = Fuser(FusionSettings(attributes={"zip": AttributeSettings(kind="label")}))
     fuser.ingest(Reports(["e"] * 2, ["a"] * 2, [14.5, 2134], [1.0, 1.0], ["temperature", "zip"]))

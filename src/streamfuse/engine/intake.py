@@ -1,5 +1,6 @@
 """From a batch of reports to the rows of ids that the kernel takes, less those it must refuse."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -9,10 +10,13 @@ import numpy as np
 
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Attribute, Catalog
-from streamfuse.engine.kinds import FIRST_REPORTS, LARGEST_NUMBER
+from streamfuse.engine.kinds import FIRST_REPORTS, LARGEST_NUMBER, NOT_A_NUMBER
 from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Refusal, Reports, Value
 from streamfuse.engine.settings import Kind
+from streamfuse.errors import quoted
 from streamfuse.model.mapping import Floats
+
+log = logging.getLogger(__name__)
 
 Column = TypeVar("Column", bound=Sequence[Any] | Floats)
 
@@ -48,19 +52,36 @@ def next_change_of_kind(catalog: Catalog, reports: Reports) -> tuple[int, Attrib
         if not unsettled:
             break
         attribute = catalog.attributes.get(name)
-        if name not in unsettled or not attribute or attribute.reader.is_null(values[row]):
+        if name not in unsettled or not attribute:
             continue
-        kinds = [attribute.reader.kind_of(value) for _, _, value, _ in attribute.first_reports]
-        kinds.append(kind := attribute.reader.kind_of(values[row]))
+        first, reader = attribute.first_reports, attribute.reader
+        entity, source, time = reports.entity[row], reports.source[row], reports.time[row]
+        if reader.is_null(values[row]):
+            # Kept only if it withdraws one of them, which would otherwise come back under another kind.
+            own = [each[2] for each in first if each[:2] == (entity, source)]
+            if own and own[-1] is not None:
+                first.append((entity, source, None, time))
+            continue
+        kinds = [reader.kind_of(value) for _, _, value, _ in first if value is not None]
+        kinds.append(kind := reader.kind_of(values[row]))
         if kind != attribute.kind and 2 * kinds.count(kind) > len(kinds):
+            if kind == "number":
+                _name_lost_labels(attribute)
             return row, attribute, kind
-        attribute.first_reports.append(
-            (reports.entity[row], reports.source[row], values[row], reports.time[row])
-        )
+        first.append((entity, source, values[row], time))
         if len(kinds) == FIRST_REPORTS:
             catalog.settle(attribute)
             unsettled.remove(name)
     return None
+
+
+def _name_lost_labels(attribute: Attribute) -> None:
+    for entity, source, value, _ in attribute.first_reports:
+        if attribute.reader.number(value) == NOT_A_NUMBER:
+            log.warning(
+                "%s from %s for %s no longer counts: the attribute has turned out to hold numbers",
+                *map(quoted, (value, source, entity)),
+            )
 
 
 def familiar_row(
