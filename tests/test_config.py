@@ -55,6 +55,13 @@ def test_map_flags_change_every_mapping_and_add_one_for_the_rest(load):
         settings.remapped({"entty": "id"})
 
 
+def test_map_flags_leave_a_table_that_is_split_between_file_and_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMFUSE_SECURITY__SASL__PASSWORD", "from the environment")
+    (file := tmp_path / "settings.toml").write_text('[security.sasl]\nmechanism = "PLAIN"')
+    settings = DaemonSettings.load(file)
+    assert settings.remapped({"entity": "id"}).security == settings.security
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -111,7 +118,9 @@ def test_the_examples_in_the_docs_load(tmp_path, page):
 
 
 def test_every_setting_is_in_the_docs():
-    text = "".join((DOCS / f"{page}.md").read_text("utf-8") for page in ("configuration", "messages"))
+    text = "".join(
+        (DOCS / f"{page}.md").read_text("utf-8") for page in ("configuration", "limits", "messages")
+    )
     tables = (AttributeSettings, InputLimits, Mapping, Conversion)
     keys = [*DaemonSettings.model_fields, *(field.name for table in tables for field in fields(table))]
     assert [key for key in keys if not re.search(rf"`\[*{key}\b", text)] == []

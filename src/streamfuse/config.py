@@ -33,6 +33,12 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
+class _Mappings(Section):
+    """Checked apart, since the environment may hold half of a table whose other half is in the file."""
+
+    mappings: tuple[Mapping, ...]
+
+
 class Settings(BaseSettings):
     """What every command needs. The daemon's settings extend these, so one file serves all commands."""
 
@@ -72,7 +78,12 @@ class Settings(BaseSettings):
     def remapped(self, keys: dict[str, str]) -> Self:
         """These settings with `keys` set in every mapping, and in one for all other input."""
         mappings = [{**asdict(mapping), **keys} for mapping in (*self.mappings, Mapping())]
-        return self.model_copy(update={"mappings": self.load(mappings=mappings).mappings})
+        try:
+            return self.model_copy(
+                update={"mappings": _Mappings.model_validate({"mappings": mappings}).mappings}
+            )
+        except ValidationError as error:
+            raise UserError(f"bad --map: {_describe(error, _Mappings)}") from None
 
     @model_validator(mode="before")
     @classmethod
