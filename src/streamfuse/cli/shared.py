@@ -64,12 +64,11 @@ def file_reader(settings: "DaemonSettings") -> "FileReader":
 
 
 @contextmanager
-def open_output(path: Path | None, inputs: Iterable[Path | None] = ()) -> Iterator[BinaryIO]:
+def open_output(path: Path | None) -> Iterator[BinaryIO]:
     """Standard output for None or "-". A name that ends in .gz is gzipped."""
     if path is None or str(path) == "-":
         yield sys.stdout.buffer
         return
-    refuse_overwriting(path, inputs)
     with gzip.open(path, "wb", compresslevel=3) if path.suffix == ".gz" else path.open("wb") as file:
         yield cast(BinaryIO, file)
 

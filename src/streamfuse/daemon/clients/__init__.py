@@ -1,4 +1,4 @@
-"""Two Kafka clients behind one small interface. Nothing outside this package imports either."""
+"""Two Kafka clients behind one small interface. All traffic with brokers goes through it."""
 
 from collections.abc import Callable
 from functools import partial
