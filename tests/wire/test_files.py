@@ -114,6 +114,11 @@ def test_the_mapping_settles_what_is_ambiguous(save):
     assert found == [("SFO", "buoy", 1234, FIRST)]
 
 
+def test_a_wrong_date_in_digits_is_not_taken_for_an_epoch_number(save, capsys):
+    assert read(save(dated(202603041305, 202613141305)), time_format="%Y%m%d%H%M") == EXPECTED[:1]
+    assert "line 3: time '202613141305' does not fit" in capsys.readouterr().err
+
+
 def test_day_numbers_are_read_as_the_user_says(save):
     path = save(dated(46085.545138888889, "46095,545138888889"))
     assert read(path, time_format="spreadsheet") == EXPECTED

@@ -68,13 +68,22 @@ def _time(cell: Any, spelling: str | None, zone: ZoneInfo) -> float:
         if spelling and spelling != "epoch":
             with suppress(ValueError, OverflowError):
                 return _timestamp(_as_spelled(text, spelling), zone)
-        is_date = type(cell) is str and spelling != "epoch" and _COMPACT_DATE.fullmatch(text)
+        is_date = spelling != "epoch" and (
+            (type(cell) is str and _COMPACT_DATE.fullmatch(text))
+            or (spelling and _has_digits_of(text, spelling))
+        )
         if _EPOCH_NUMBER.fullmatch(text) and not is_date:
             return float(_in_seconds(float(text)))
         with suppress(ValueError):
             return _timestamp(datetime.fromisoformat(text.upper().removesuffix(" UTC")), zone)
     expected = f"does not fit {spelling}" if spelling else "is neither ISO 8601 nor an epoch number"
     raise BadRecordError("time", f"time {quoted(cell)} {expected} (see time_format)")
+
+
+def _has_digits_of(text: str, spelling: str) -> bool:
+    """Under %Y%m%d, 20261302 is a wrong date and no epoch number."""
+    example = _EPOCH.strftime(spelling)
+    return example.isdecimal() and len(example) == len(text)
 
 
 def _as_spelled(text: str, spelling: str) -> datetime:
