@@ -278,3 +278,12 @@ def test_peers_share_what_they_have_learned():
         newcomer.set_peers([veteran.experience()])
         for theirs, ours in zip(sorted(veteran.ratings()), sorted(newcomer.ratings()), strict=True):
             assert (ours.reports, ours.accuracy) == (theirs.reports, approx(theirs.accuracy, abs=0.02))
+
+
+def test_first_reports_that_are_near_each_other_agree():
+    scene = Scene(0)
+    scene.round({"A": 14.2, "B": 14.0})
+    assert (scene.fused.low, scene.fused.high, scene.fused.status) == (14.0, 14.2, "ok")
+    scene.send("C", 41.0)
+    assert (scene.fused.low, scene.fused.high, scene.fused.status) == (14.0, 14.2, "ok")
+    assert scene.fused.sources.keys() == {"A", "B"}

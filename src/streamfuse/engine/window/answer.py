@@ -17,6 +17,8 @@ from streamfuse.trust.records import NOBODY, Record
 
 WIDTH_SLACK, CONFIDENCE_SLACK = 0.25, 0.03
 """A record with the same value stands until its interval, or its confidence, has changed this much."""
+NEAR, UNTRIED = 0.05, 0.05
+"""Before an entity has changed: the share by which numbers that agree may differ; a label's least doubt."""
 DISPUTE = 0.75
 """A value is disputed when the sources against it weigh this much of those for it."""
 
@@ -78,6 +80,26 @@ def _answer_label(window: Window, index: int, answer: Record) -> int:
 
 
 @kernel
+def _backs(window: Window, voice: Record, report: float, value: float) -> bool:
+    entity = window.entity
+    if entity.is_tracked or not window.attribute.is_numeric:
+        return agrees(window, voice, report, value)
+    tolerance = entity.scale if window.attribute.is_static else max(entity.scale / 2, NEAR * abs(value))
+    return bool(report == value or abs(report - voice.bias - value) <= tolerance)
+
+
+@kernel
+def _span_backers(window: Window, answer: Record) -> None:
+    """Until an entity has a scale, its interval is the range of the numbers that back it."""
+    answer.low = answer.high = answer.value
+    for voice_index in range(window.entity.voices.count):
+        voice = window.voices[voice_index]
+        report = window.reports[voice_index, max(voice.held - 1, 0)].value
+        if is_counted(window, voice) and _backs(window, voice, report, answer.value):
+            answer.low, answer.high = min(answer.low, report), max(answer.high, report)
+
+
+@kernel
 def _take_sides(window: Window, index: int, answer: Record) -> Sides:
     """Name the backers, and set the status by who is for the value and who against."""
     update, backing, dissent, voters = window.updates[index], 0.0, 0.0, 0.0
@@ -98,7 +120,7 @@ def _take_sides(window: Window, index: int, answer: Record) -> Sides:
                 * (report.value != answer.value)
                 * (source.exact if window.attribute.is_numeric else 1.0)
             )
-        if agrees(window, voice, report.value, answer.value):
+        if _backs(window, voice, report.value, answer.value):
             if report.update >= index or report.until > report.time or report.value == answer.value:
                 backing += max(weight, 1 - backing)
                 _rank(answer.backers, voice.source, 10 * int(100 * source.reliability))
@@ -132,10 +154,16 @@ def read_answer(window: Window, answer: Record) -> None:
     index = _current_update(window)
     if window.attribute.is_numeric:
         answer.value = best_number(window, index)
-        set_interval(window, index, _take_sides(window, index, answer), answer)
+        sides = _take_sides(window, index, answer)
+        if entity.is_tracked or window.attribute.is_static or updates[index].is_known:
+            set_interval(window, index, sides, answer)
+        else:
+            _span_backers(window, answer)
     else:
         index = _answer_label(window, index, answer)
         doubt = SHARED_ERROR * _take_sides(window, index, answer).contest
+        if not (entity.is_tracked or window.attribute.is_static or updates[index].is_known):
+            doubt = max(doubt, UNTRIED)
         answer.confidence = rounded(answer.confidence * (1 - doubt), 1000.0)
         rival = answer.alternatives[0]
         rival.thousandths = min(rival.thousandths, int(1000 * answer.confidence))
