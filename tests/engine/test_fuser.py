@@ -287,3 +287,12 @@ def test_first_reports_that_are_near_each_other_agree():
     scene.send("C", 41.0)
     assert (scene.fused.low, scene.fused.high, scene.fused.status) == (14.0, 14.2, "ok")
     assert scene.fused.sources.keys() == {"A", "B"}
+
+
+def test_a_label_published_before_the_kind_turned_to_numbers_is_withdrawn():
+    fuser = Fuser()
+    fuser.report("x", "a", "error", 1.0)
+    assert [fused.value for fused in fuser.drain()] == ["error"]
+    fuser.ingest(Reports(["y", "y"], ["a", "a"], [5, 5.5], [2.0, 3.0]))
+    assert {fused.entity: fused.value for fused in fuser.drain()} == {"x": None, "y": 5.5}
+    assert fuser.counters()["reports"] == 3

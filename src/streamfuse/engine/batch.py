@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamfuse.engine.facts.tally import credit, guess, tally
 from streamfuse.engine.window.answer import has_moved, is_news, read_answer
 from streamfuse.engine.window.decide import decide_from
-from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, Scratch, Window
+from streamfuse.engine.window.layout import LIVE_REPORTS, MOST_UPDATES, UNPUBLISHED, Scratch, Window
 from streamfuse.engine.window.take import take, withdraw
 from streamfuse.engine.window.voices import set_patience
 from streamfuse.model.jit import entry, inlined, kernel
@@ -226,7 +226,8 @@ def guess_facts(tables: Tables, scratch: Scratch, entities: Ids, guesses: Floats
 def repeat(tables: Tables, entities: Ids, times: Floats) -> None:
     """Have these entities published even if unchanged."""
     for position in range(len(entities)):
-        tables.entities[entities[position]].published.status = -1
+        published = tables.entities[entities[position]].published
+        published.status, published.has_value = UNPUBLISHED, True
         _touch(tables, entities[position], times[position])
 
 

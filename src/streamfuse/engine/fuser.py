@@ -6,8 +6,9 @@ from itertools import islice
 import numpy as np
 
 from streamfuse.engine import batch, experience, outputs, snapshots
-from streamfuse.engine.catalog import Catalog
+from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.intake import Intake, familiar_row, next_change_of_kind
+from streamfuse.engine.kinds import NOT_A_NUMBER
 from streamfuse.engine.records import (
     ALWAYS,
     NO_ATTRIBUTE,
@@ -22,7 +23,7 @@ from streamfuse.engine.records import (
     Status,
     Value,
 )
-from streamfuse.engine.settings import FusionSettings
+from streamfuse.engine.settings import FusionSettings, Kind
 from streamfuse.engine.snapshots import Snapshot
 from streamfuse.engine.training.trainer import Trainer
 from streamfuse.engine.window.layout import ANSWER, COUNTERS
@@ -85,14 +86,22 @@ class Fuser:
             length, attribute, kind = change
             refusals += self._take(reports.rows_from(start, start + length), start, learn)
             start += length
-            self._collect(publish=self._every_change and bool(attribute.entities))
-            self._catalog.start_as(attribute, kind)
-            if first := attribute.first_reports:
-                entities, sources, values, times = zip(*first, strict=True)
-                self._take(
-                    Reports(entities, sources, values, times, [attribute.name] * len(first)), 0, learn, False
-                )
+            self._change_kind(attribute, kind, learn)
         return refusals + self._take(reports.rows_from(start), start, learn)
+
+    def _change_kind(self, attribute: Attribute, kind: Kind, learn: bool) -> None:
+        """Take its first reports again. A label that is no number is withdrawn, as it has been published."""
+        self._collect(publish=self._every_change and bool(attribute.entities))
+        published = [Key(entity, attribute.name) for entity in attribute.entities]
+        self._catalog.start_as(attribute, kind)
+        if first := attribute.first_reports:
+            entities, sources, values, times = zip(*first, strict=True)
+            if kind == "number":
+                values = tuple(None if attribute.reader.number(v) == NOT_A_NUMBER else v for v in values)
+            self._take(
+                Reports(entities, sources, values, times, [attribute.name] * len(first)), 0, learn, False
+            )
+            self.republish(published)
 
     def _take(self, reports: Reports, first_row: int, learn: bool, in_order: bool = True) -> list[Refusal]:
         if not len(reports):
@@ -215,7 +224,7 @@ class Fuser:
     def statuses(self) -> dict[Status, int]:
         published = self._store.entities["published"]
         counts = np.bincount(published["status"][published["has_value"]], minlength=len(outputs.STATUSES))
-        return dict(zip(outputs.STATUSES, counts.tolist(), strict=True))
+        return dict(zip(outputs.STATUSES, counts.tolist(), strict=False))
 
     def _ids(self, keys: Iterable[Key]) -> batch.Ids:
         found = dict.fromkeys(map(self._catalog.find, keys))

@@ -27,7 +27,7 @@ EXPIRED = -1
 UNMAPPED = -2
 """As a mapping: the report backs no update."""
 
-OK, UNCONFIRMED, DISPUTED, STALE = range(4)
+OK, UNCONFIRMED, DISPUTED, STALE, UNPUBLISHED = range(5)
 NO_LABEL = -1.0
 
 REPORT = np.dtype(
