@@ -124,3 +124,9 @@ def test_every_setting_is_in_the_docs():
     tables = (AttributeSettings, InputLimits, Mapping, Conversion)
     keys = [*DaemonSettings.model_fields, *(field.name for table in tables for field in fields(table))]
     assert [key for key in keys if not re.search(rf"`\[*{key}\b", text)] == []
+
+
+def test_a_json_list_of_inputs_is_not_taken_for_a_pattern(monkeypatch):
+    monkeypatch.setenv("STREAMFUSE_INPUTS", '["a"]')
+    with pytest.raises(UserError, match="commas"):
+        DaemonSettings.load(None)

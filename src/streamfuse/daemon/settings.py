@@ -52,4 +52,6 @@ class DaemonSettings(Settings):
     @classmethod
     def _split(cls, given: Any) -> Any:
         """The environment gives one text, with commas between the topics."""
+        if isinstance(given, str) and '"' in given:
+            raise ValueError("give the topics with commas between them, and no quotes or brackets")
         return given.replace(",", " ").split() if isinstance(given, str) else given

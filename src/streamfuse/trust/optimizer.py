@@ -54,11 +54,6 @@ class LearnerReport(NamedTuple):
         return f"{text}; held-out error {self.erm_error:.3f} for ERM and {self.em_error:.3f} for EM"
 
 
-class Agreement(NamedTuple):
-    average_accuracy: float
-    bits: float
-
-
 class Contest(NamedTuple):
     """Both learners' losses on held-out known truths, each from 0 to 1, as sums that instances can add."""
 
