@@ -26,10 +26,11 @@ reader.add({Partition(topic, number): 0 for number in range(cluster.topics()[top
 while True:
     latest, offsets, due = {}, {}, time.monotonic() + 0.1
     while time.monotonic() < due:
-        for partition, records in reader.poll(4_000, 0.05).items():
-            latest.update({record.key: orjson.loads(record.value) for record in records})
-            offsets[partition] = records[-1].offset + 1
+        for partition, batch in reader.poll(4_000, 0.05).items():
+            latest.update({report["entity"]: report for report in map(orjson.loads, batch.values)})
+            offsets[partition] = batch.offsets[-1] + 1
     if latest:
-        writer.begin([Write(f"{name}.fused", list(latest), map(orjson.dumps, latest.values()))])
+        keys = list(map(str.encode, latest))
+        writer.begin([Write(f"{name}.fused", keys, map(orjson.dumps, latest.values()))])
         writer.claim(offsets, group.ticket)
         writer.commit()

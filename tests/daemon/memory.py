@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import orjson
 
-from streamfuse.daemon.clients.interface import Partition, Record
+from streamfuse.daemon.clients.interface import Batch, Partition, Record
 from streamfuse.daemon.metrics import Metrics
 from streamfuse.daemon.pipeline import Pipeline
 from streamfuse.daemon.settings import DaemonSettings
@@ -69,7 +69,8 @@ class Reader:
         for place in sorted(self.offsets.keys() - self.paused - self.stuck):
             if records := self.logs.records[place][self.offsets[place] : self.offsets[place] + self.limit]:
                 self.offsets[place] += len(records)
-                return {place: records}
+                values, offsets = [each.value for each in records], [each.offset for each in records]
+                return {place: Batch(values, offsets, records[0].milliseconds, records.copy)}
         return {}
 
     def position(self, place):

@@ -129,10 +129,12 @@ def names(column: list[Any], field: str, limit: int, faults: Faults) -> list[str
     def at_once(cells: list[Any]) -> list[str] | None:
         if field == "attribute" and cells[:1] == [MISSING] and cells.count(MISSING) == len(cells):
             return [NO_ATTRIBUTE] * len(cells)
-        stripped = list(map(str.strip, cells))
+        # Names recur. One object for each stays in the processor's cache, and is hashed only once.
+        distinct = dict.fromkeys(cells)
+        stripped = list(map(str.strip, distinct))
         if not all(stripped) or max(map(len, stripped)) > limit:
             return None
-        return _composed(stripped)
+        return list(map(dict(zip(distinct, _composed(stripped), strict=True)).__getitem__, cells))
 
     return check_column(column, lambda cell: name(cell, field, limit), faults, "", at_once)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -127,7 +128,7 @@ class Records(NamedTuple):
             return _follow(self.documents, selector)
         match selector.split("."):
             case [field] if field[0] != "$":
-                return [document.get(field, MISSING) for document in self.documents]
+                return list(map(dict.get, self.documents, repeat(field), repeat(MISSING)))
             case ["$topic", *path]:
                 return _follow([self.topic.split(".") if path else self.topic], path) * len(self.origins)
             case ["$item", *path]:

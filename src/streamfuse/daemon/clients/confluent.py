@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from confluent_kafka import (
@@ -22,6 +21,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
 from streamfuse.daemon.clients.interface import (
+    Batch,
     Headers,
     KafkaFaultError,
     Listener,
@@ -181,7 +181,7 @@ class Reader:
         (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
 
     @_translated()
-    def poll(self, limit: int, timeout: float) -> dict[Partition, list[Record]]:
+    def poll(self, limit: int, timeout: float) -> dict[Partition, Batch]:
         messages = self._consumer.consume(limit, 0)
         if not messages and timeout:  # `consume` waits until it has all that it was asked for
             messages = self._consumer.consume(1, timeout)
@@ -190,20 +190,11 @@ class Reader:
             if message.error().code() == KafkaError._AUTO_OFFSET_RESET:
                 raise OffsetGoneError(Partition(message.topic(), message.partition()))
             raise KafkaException(message.error())
-        columns = zip(
-            map(Message.topic, messages),
-            map(Message.partition, messages),
-            map(Message.offset, messages),
-            [message.timestamp()[1] for message in messages],
-            map(Message.key, messages),
-            map(Message.value, messages),
-            _headers(messages),
-            strict=True,
-        )
-        polled: dict[Partition, list[Record]] = defaultdict(list)
-        for place, records in groupby(map(partial(tuple.__new__, Record), columns), itemgetter(0, 1)):
-            polled[Partition(*place)] += records
-        return dict(polled)
+        polled: dict[Partition, list[Message]] = defaultdict(list)
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, run in groupby(of_topic, Message.partition):
+                polled[Partition(topic, number)] += run
+        return {partition: _batch(found) for partition, found in polled.items()}
 
     @_translated()
     def position(self, partition: Partition) -> int | None:
@@ -326,6 +317,25 @@ class Member:
 
 def _is_mock(metadata: Any) -> bool:
     return str(metadata.cluster_id).startswith("mockCluster")
+
+
+def _batch(messages: list[Message]) -> Batch:
+    def records() -> list[Record]:
+        columns = zip(
+            map(Message.topic, messages),
+            map(Message.partition, messages),
+            offsets,
+            [message.timestamp()[1] for message in messages],
+            map(Message.key, messages),
+            values,
+            _headers(messages),
+            strict=True,
+        )
+        return list(map(partial(tuple.__new__, Record), columns))
+
+    values, first, last = list(map(Message.value, messages)), messages[0].offset(), messages[-1].offset()
+    offsets = range(first, last + 1) if last - first < len(messages) else list(map(Message.offset, messages))
+    return Batch(values, offsets, messages[0].timestamp()[1], records)
 
 
 def _headers(messages: list[Message]) -> list[Headers | None]:

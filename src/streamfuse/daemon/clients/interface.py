@@ -4,7 +4,9 @@ Any call may raise `KafkaFaultError`, after which its object is only fit to be c
 what a retry cannot mend. No call blocks for much longer than the session timeout, but for a `Writer`'s.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -27,6 +29,24 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers | None
+
+
+@dataclass(eq=False)
+class Batch:
+    """Some of a partition's records. Most are read only for their values, so the rest is made on demand."""
+
+    values: list[bytes | None]
+    offsets: Sequence[int]
+    milliseconds: int
+    """Of the first."""
+    make_records: Callable[[], list[Record]]
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return self.make_records()
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
 
 
 class Write(NamedTuple):
@@ -86,7 +106,7 @@ class Reader(Protocol):
 
     def pause(self, partition: Partition, paused: bool) -> None: ...
 
-    def poll(self, limit: int, timeout: float) -> dict[Partition, list[Record]]:
+    def poll(self, limit: int, timeout: float) -> dict[Partition, Batch]:
         """Returns as soon as there are records."""
 
     def position(self, partition: Partition) -> int | None:

@@ -22,6 +22,7 @@ from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.partitioner import murmur2
 
 from streamfuse.daemon.clients.interface import (
+    Batch,
     KafkaFaultError,
     Listener,
     OffsetGoneError,
@@ -162,6 +163,14 @@ class Cluster:
         self._consumer.close()
 
 
+def _batch(found: list[Any]) -> Batch:
+    def records() -> list[Record]:
+        return list(map(partial(tuple.__new__, Record), map(_fields, found)))
+
+    values, offsets = (list(map(attrgetter(name), found)) for name in ("value", "offset"))
+    return Batch(values, offsets, found[0].timestamp, records)
+
+
 class Reader:
     def __init__(self, connector: Connector) -> None:
         tunable = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": 1 << 18, "fetch_max_bytes": 1 << 24}
@@ -184,13 +193,12 @@ class Reader:
         (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
 
     @_translated()
-    def poll(self, limit: int, timeout: float) -> dict[Partition, list[Record]]:
+    def poll(self, limit: int, timeout: float) -> dict[Partition, Batch]:
         try:
             polled = self._consumer.poll(timeout * 1000, limit)
         except errors.OffsetOutOfRangeError as error:
             raise OffsetGoneError(Partition(*next(iter(error.args[0])))) from None
-        record = partial(tuple.__new__, Record)
-        return {Partition(*at): list(map(record, map(_fields, found))) for at, found in polled.items()}
+        return {Partition(*at): _batch(found) for at, found in polled.items() if found}
 
     @_translated()
     def position(self, partition: Partition) -> int | None:

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from streamfuse.daemon.clients.interface import Partition, Reader, Record
+from streamfuse.daemon.clients.interface import Batch, Partition, Reader
 from streamfuse.daemon.flow.inbox import Inbox, parcel
 from streamfuse.daemon.flow.inputs import HELD_ROWS, STEP_ROWS
 from streamfuse.daemon.flow.rows import NO_ROWS, SHARD, Rows
@@ -64,11 +64,11 @@ class Exchange:
                 inbox.frontiers[:], inbox.heard[:] = self._own_frontier, time.monotonic()
         self._reader.remove([self.inboxes.pop(shard).partition for shard in shards])
 
-    def receive(self, polled: Mapping[Partition, list[Record]]) -> None:
-        share = 2 * HELD_ROWS // max(1, len(self.inboxes))
+    def receive(self, polled: Mapping[Partition, Batch]) -> None:
+        share = HELD_ROWS // max(1, len(self.inboxes))
         for inbox in self.inboxes.values():
-            if records := polled.get(inbox.partition):
-                inbox.add(records)
+            if batch := polled.get(inbox.partition):
+                inbox.add(batch.records)
             if inbox.read < inbox.end_at_start:
                 inbox.read = max(inbox.read, self._reader.position(inbox.partition) or 0)
             if (pause := inbox.held > share) != inbox.paused:
@@ -100,13 +100,13 @@ class Exchange:
         if self.alone or not self.inboxes:
             return
         news = {"senders": sorted(self.inboxes), "frontier": self._own_frontier}
-        batches = dict(rows.take(np.argsort(rows.order, kind="stable")).by_shard())
-        for shard, batch in batches.items():
-            transaction.store(Partition(self._topic, shard), uuid4().hex, news | {"rows": parcel(batch)})
+        parcels = dict(rows.take(np.argsort(rows.order, kind="stable")).by_shard())
+        for shard, part in parcels.items():
+            transaction.store(Partition(self._topic, shard), uuid4().hex, news | {"rows": parcel(part)})
         if rows:
             self._lead.append((float(rows.order.max()), len(rows)))
             transaction.forwarded += len(rows)
         if self._own_frontier != self._announced or time.monotonic() > self._announced_at + HEARTBEAT_SECONDS:
             self._announced, self._announced_at = self._own_frontier, time.monotonic()
-            for shard in set(range(self._shards)) - batches.keys():
+            for shard in set(range(self._shards)) - parcels.keys():
                 transaction.store(Partition(self._topic, shard), f"from-{min(self.inboxes)}", news)

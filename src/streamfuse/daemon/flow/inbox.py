@@ -3,40 +3,43 @@
 import math
 import time
 from dataclasses import dataclass
-from functools import partial
+from itertools import compress
 from operator import is_not
 
+import msgpack
 import numpy as np
 
-from streamfuse.daemon.clients.interface import Partition, Record
-from streamfuse.daemon.flow.rows import DELETES, NO_ROWS, RECORD, SIZE, Rows
+from streamfuse.daemon.clients.interface import Batch, Partition, Record
+from streamfuse.daemon.flow.rows import DELETES, NO_ROWS, SIZE, Rows
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.wire.state import Assembler, Document, StateError
 
 
 def parcel(rows: Rows) -> Document:
-    """Rows as they are forwarded. Their records go along, since only the engine can refuse some."""
-    records = rows.cells[RECORD]
+    """Rows as they are forwarded. Their records go along, packed, since only the engine can refuse some."""
+    records = rows.records()
     first = np.fromiter(map(is_not, records, [None, *records]), bool, len(records))
     return rows.document() | {
         "order": rows.order.tolist(),
         "size": float(rows.numbers[SIZE].mean()),
-        "records": records[first].tolist(),
+        "milliseconds": records[0].milliseconds,
+        "records": msgpack.packb(list(compress(records, first.tolist()))),
         "origins": (first.cumsum() - 1).tolist(),
     }
 
 
 def _unpacked(parcel: Document, shard: int) -> Rows:
-    records = np.fromiter(map(partial(tuple.__new__, Record), parcel["records"]), object)
+    packed = parcel["records"]
+    batch = Batch([], [], parcel["milliseconds"], lambda: list(map(Record._make, msgpack.unpackb(packed))))
     cells = [parcel[name] for name in ("entity", "attribute", "source", "value")]
-    numbers = (parcel["time"], parcel["order"], shard, parcel["size"], False)
-    rows = Rows.of([*cells, records[parcel["origins"]]], numbers)
+    numbers = (parcel["time"], parcel["order"], shard, parcel["size"], False, parcel["origins"])
+    rows = Rows.of(cells, batch, numbers)
     rows.numbers[DELETES, parcel["deletes"]] = True
     return rows
 
 
 @dataclass(slots=True)
-class _Batch:
+class _Parcel:
     name: str
     chunks: int
     rows: Rows
@@ -56,17 +59,17 @@ class Inbox:
         """By shard: up to what event time the inputs that it reads have been forwarded."""
         self.heard = np.full(shards, time.monotonic())
         self._done: dict[int, int] = dict(bookmark["done"]) if bookmark else {}
-        self._batches: dict[int, _Batch] = {}
+        self._parcels: dict[int, _Parcel] = {}
         self._assembler = Assembler(str(partition))
 
     @property
     def held(self) -> int:
-        return sum(len(batch.rows) for batch in self._batches.values())
+        return sum(len(waiting.rows) for waiting in self._parcels.values())
 
     def bookmark(self) -> Document:
-        """Where to read from again, and how many rows of each batch from there on were fused."""
+        """Where to read from again, and how many rows of each parcel from there on were fused."""
         partial_offsets = (stored.offset for stored in self._assembler.documents.values())
-        offset = min((self.read, *self._batches, *partial_offsets))
+        offset = min((self.read, *self._parcels, *partial_offsets))
         self.moved = False
         self._done = {at: count for at, count in self._done.items() if at >= offset}
         return {"offset": offset, "done": dict(self._done)}
@@ -88,7 +91,7 @@ class Inbox:
                     self._done.get(stored.offset, 0)
                 )
                 if rows:
-                    self._batches[stored.offset] = _Batch(name, stored.count, rows)
+                    self._parcels[stored.offset] = _Parcel(name, stored.count, rows)
         self.read = records[-1].offset + 1
 
     def frontier(self, patience: float) -> float:
@@ -99,19 +102,19 @@ class Inbox:
         if self.held <= rows:
             return math.inf
         return float(
-            np.partition(np.hstack([each.rows.order for each in self._batches.values()]), rows)[rows]
+            np.partition(np.hstack([each.rows.order for each in self._parcels.values()]), rows)[rows]
         )
 
     def release(self, frontier: float, transaction: Transaction) -> list[Rows]:
-        """A batch that is used up gets a tombstone, so Kafka keeps it for as long as it is needed."""
+        """A parcel that is used up gets a tombstone, so Kafka keeps it for as long as it is needed."""
         released = []
-        for offset, batch in list(self._batches.items()):
-            if batch.rows.order[0] <= frontier:
-                rows, batch.rows = batch.rows.cut(batch.rows.due(frontier))
+        for offset, waiting in list(self._parcels.items()):
+            if waiting.rows.order[0] <= frontier:
+                rows, waiting.rows = waiting.rows.cut(waiting.rows.due(frontier))
                 released.append(rows)
                 self.moved = True
                 self._done[offset] = self._done.get(offset, 0) + len(rows)
-                if batch.rows is NO_ROWS:
-                    transaction.erase(self.partition, batch.name, batch.chunks)
-                    del self._batches[offset]
+                if waiting.rows is NO_ROWS:
+                    transaction.erase(self.partition, waiting.name, waiting.chunks)
+                    del self._parcels[offset]
         return released

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Mapping
 from zlib import crc32
 
-from streamfuse.daemon.clients.interface import Partition, Reader, Record
+from streamfuse.daemon.clients.interface import Batch, Partition, Reader
 from streamfuse.daemon.flow.intake import Aside, Intake
 from streamfuse.daemon.flow.lane import Lane
 from streamfuse.daemon.flow.rows import Rows
@@ -14,8 +14,9 @@ from streamfuse.errors import UserError
 
 log = logging.getLogger(__name__)
 
-HELD_ROWS = 200_000
-"""Shared among the lanes. One that has more than its share waiting is paused."""
+HELD_ROWS = 500_000
+"""Shared among the lanes. One that has more than its share waiting is paused, which wastes what the client
+has fetched ahead. So a usual share holds a few of a producer's largest batches."""
 STEP_ROWS = 4_000
 """The most that one lane gives in a step, unless more have one time."""
 LIVE_SECONDS = 1.0
@@ -58,16 +59,16 @@ class Inputs:
         self._reader.add({partition: held.start})
         lane.read, lane.end, lane.paused = held.start, held.stop, False
 
-    def receive(self, polled: Mapping[Partition, list[Record]], waited: float) -> None:
+    def receive(self, polled: Mapping[Partition, Batch], waited: float) -> None:
         """`waited` is how long the reader had too little to give."""
         share = max(HELD_ROWS // max(1, len(self.lanes)), 100)
         for partition, lane in self.lanes.items():
-            if records := polled.get(partition):
-                lane.add(*self._intake.read(records), read=records[-1].offset + 1)
+            if batch := polled.get(partition):
+                lane.add(*self._intake.read(partition.topic, batch), read=batch.offsets[-1] + 1)
             lane.end = max(lane.end, self._reader.end(partition) or 0)
             if lane.read < lane.end:
                 lane.read = max(lane.read, self._reader.position(partition) or 0)
-                lane.starved += 0 if lane.paused or records else waited
+                lane.starved += 0 if lane.paused or batch else waited
             else:
                 lane.starved = 0.0
             if (pause := lane.held > (share // 2 if lane.paused else share)) != lane.paused:

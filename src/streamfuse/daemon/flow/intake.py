@@ -1,12 +1,9 @@
 """What the records of each input topic mean."""
 
 import time
-from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from streamfuse.daemon.clients.interface import Record
+from streamfuse.daemon.clients.interface import Batch, Record
 from streamfuse.daemon.flow.rows import NO_ROWS, Rows, shards_of
 from streamfuse.daemon.metrics import Metrics
 from streamfuse.daemon.topics import Topics
@@ -35,57 +32,56 @@ class Intake:
     def __init__(self, decoder: Decoder, topics: Topics, shards: int, metrics: Metrics) -> None:
         self._decoder, self._topics, self._shards, self._metrics = decoder, topics, shards, metrics
 
-    def read(self, records: list[Record]) -> tuple[Rows, list[Aside]]:
-        """Takes records of one partition, and keeps their order."""
-        topic, values = records[0].topic, list(map(attrgetter("value"), records))
+    def read(self, topic: str, batch: Batch) -> tuple[Rows, list[Aside]]:
+        """Keeps the records' order."""
         asides: list[Aside] = []
         if topic == self._topics.sources:
-            rows, (asides, refusals) = NO_ROWS, self._features(records, values)
+            rows, (asides, refusals) = NO_ROWS, self._features(batch)
         elif topic == self._topics.deletions:
-            rows, refusals = self._deletions(records, values)
+            rows, refusals = self._deletions(batch)
         else:
-            rows, refusals = self._reports(records, values)
-        rejections = [Rejection(records[row], *why) for row, *why in refusals if values[row] is not None]
-        self._metrics.consumed.labels(topic).inc(len(records))
+            rows, refusals = self._reports(topic, batch)
+        rejections = [
+            Rejection(batch.records[row], *why) for row, *why in refusals if batch.values[row] is not None
+        ]
+        self._metrics.consumed.labels(topic).inc(len(batch.values))
         self._metrics.tombstones.inc(len(refusals) - len(rejections))
         return rows, sorted(asides + rejections, key=lambda aside: aside.record.offset)
 
-    def _reports(self, records: list[Record], values: list[bytes | None]) -> tuple[Rows, list[Refusal]]:
+    def _reports(self, topic: str, batch: Batch) -> tuple[Rows, list[Refusal]]:
         def envelope(index: int) -> Envelope:
-            record = records[index]
+            record = batch.records[index]
             stamp = record.milliseconds / 1000 if record.milliseconds >= 0 else None
             return Envelope(record.key, record.headers, stamp)
 
-        topic = records[0].topic
         decode = self._decoder.truths if topic == self._topics.labels else self._decoder.reports
-        decoded = decode(values, time.time(), topic, envelope)
+        decoded = decode(batch.values, time.time(), topic, envelope)
         if not len(reports := decoded.reports):
             return NO_ROWS, decoded.rejections
-        origins = np.fromiter(records, object, len(records))[decoded.origins]
-        size = sum(map(len, filter(None, values))) / len(reports)
-        columns = (reports.entity, reports.attribute, reports.source, reports.value, origins)
+        size = sum(map(len, filter(None, batch.values))) / len(reports)
+        cells = (reports.entity, reports.attribute, reports.source, reports.value)
         shards = shards_of(reports.entity, self._shards)
-        return Rows.of(columns, (reports.time, reports.time, shards, size, False)), decoded.rejections
+        numbers = (reports.time, reports.time, shards, size, False, decoded.origins)
+        return Rows.of(cells, batch, numbers), decoded.rejections
 
-    def _deletions(self, records: list[Record], values: list[bytes | None]) -> tuple[Rows, list[Refusal]]:
+    def _deletions(self, batch: Batch) -> tuple[Rows, list[Refusal]]:
         limits = self._decoder.limits
         faults: checks.Faults = {}
-        documents = checks.documents(values, limits.record_bytes, faults)
+        documents = checks.documents(batch.values, limits.record_bytes, faults)
         entity, attribute = (
             checks.names(
                 [each.get(name, checks.MISSING) for each in documents], name, limits.name_length, faults
             )
             for name in ("entity", "attribute")
         )
-        good = [row for row in range(len(records)) if row not in faults]
-        keys, origins = [(entity[row], attribute[row]) for row in good], [records[row] for row in good]
-        rows = Rows.deleting(keys, origins, self._shards, [each.milliseconds / 1000 for each in origins])
+        good = [row for row in range(len(documents)) if row not in faults]
+        keys = [(entity[row], attribute[row]) for row in good]
+        times = [batch.records[row].milliseconds / 1000 for row in good]
+        rows = Rows.deleting(keys, self._shards, times, batch, good)
         return rows, [Refusal(row, *fault) for row, fault in faults.items()]
 
-    def _features(
-        self, records: list[Record], values: list[bytes | None]
-    ) -> tuple[list[Aside], list[Refusal]]:
-        found, refusals = self._decoder.features(values)
+    def _features(self, batch: Batch) -> tuple[list[Aside], list[Refusal]]:
+        found, refusals = self._decoder.features(batch.values)
         bad = {refusal.row for refusal in refusals}
-        good = (record for row, record in enumerate(records) if row not in bad)
+        good = (record for row, record in enumerate(batch) if row not in bad)
         return [NewFeatures(record, *each) for record, each in zip(good, found, strict=True)], refusals

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.daemon.flow.intake import Aside
-from streamfuse.daemon.flow.rows import NO_ROWS, ORDER, RECORD, TIME, Rows
+from streamfuse.daemon.flow.rows import NO_ROWS, ORDER, TIME, Rows
 
 NEIGHBOURS = 3
 """A row is ordered by the median time of so many rows on each side, so that a wrong clock moves nothing."""
@@ -29,7 +29,7 @@ class Lane:
     @property
     def position(self) -> int:
         """The offset after all that was released."""
-        return self.rows.cells[RECORD, 0].offset if self.rows else self.read
+        return self.rows.offset(0) if self.rows else self.read
 
     @property
     def held(self) -> int:
@@ -51,8 +51,8 @@ class Lane:
 
     def release(self, frontier: float) -> tuple[Rows, list[Aside]]:
         """Whole records only, since an offset cannot point into one."""
-        count, records = self.rows.due(frontier), self.rows.cells[RECORD]
-        while 0 < count < len(records) and records[count] is records[count - 1]:
+        count = self.rows.due(frontier)
+        while 0 < count < len(self.rows) and self.rows.offset(count) == self.rows.offset(count - 1):
             count += 1
         rows, self.rows = self.rows.cut(count)
         asides, position = [], self.position

@@ -8,10 +8,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from streamfuse.daemon.clients.interface import Batch, Record
 from streamfuse.wire.state import Document
 
-ENTITY, ATTRIBUTE, SOURCE, VALUE, RECORD = range(5)
-TIME, ORDER, SHARD, SIZE, DELETES = range(5)
+ENTITY, ATTRIBUTE, SOURCE, VALUE, BATCH = range(5)
+TIME, ORDER, SHARD, SIZE, DELETES, PLACE = range(6)
 
 
 def shards_of(entities: Sequence[str], count: int) -> NDArray[np.int64]:
@@ -23,7 +24,7 @@ def shards_of(entities: Sequence[str], count: int) -> NDArray[np.int64]:
 class Rows:
     """Two blocks of columns, so that cutting and merging cost few calls.
 
-    RECORD is the Kafka record that a row came in, and SIZE its share of that record's bytes. ORDER is the
+    A row came in the record at PLACE in BATCH, and SIZE is its share of that record's bytes. ORDER is the
     time by which it is merged with rows from elsewhere.
     """
 
@@ -31,10 +32,11 @@ class Rows:
     numbers: NDArray[np.float64]
 
     @classmethod
-    def of(cls, cells: Sequence[Any], numbers: Sequence[Any]) -> "Rows":
+    def of(cls, cells: Sequence[Any], batch: Batch | None, numbers: Sequence[Any]) -> "Rows":
         """A number may stand for its whole column."""
         count = len(cells[ENTITY])
-        rows = cls(np.empty((5, count), object), np.empty((5, count)))
+        rows = cls(np.empty((5, count), object), np.empty((6, count)))
+        rows.cells[BATCH].fill(batch)
         for column, given in enumerate(cells):
             rows.cells[column] = np.fromiter(given, object, count)
         for column, given in enumerate(numbers):
@@ -43,12 +45,17 @@ class Rows:
 
     @classmethod
     def deleting(
-        cls, keys: Sequence[tuple[str, str]], records: Sequence[Any], shards: int, time: Any
+        cls,
+        keys: Sequence[tuple[str, str]],
+        shards: int,
+        time: Any,
+        batch: Batch | None = None,
+        places: Any = 0,
     ) -> "Rows":
         entity, attribute = [key[0] for key in keys], [key[1] for key in keys]
         nothing = [None] * len(keys)
-        cells = (entity, attribute, nothing, nothing, records)
-        return cls.of(cells, (time, time, shards_of(entity, shards), 0, True))
+        cells = (entity, attribute, nothing, nothing)
+        return cls.of(cells, batch, (time, time, shards_of(entity, shards), 0, True, places))
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -69,6 +76,13 @@ class Rows:
 
     def __len__(self) -> int:
         return int(self.cells.shape[1])
+
+    def offset(self, row: int) -> int:
+        return int(self.cells[BATCH, row].offsets[int(self.numbers[PLACE, row])])
+
+    def records(self) -> list[Record]:
+        origins = zip(self.cells[BATCH].tolist(), self.numbers[PLACE].astype(int).tolist(), strict=True)
+        return [batch.records[place] for batch, place in origins]
 
     def take(self, rows: NDArray[np.intp]) -> "Rows":
         return Rows(self.cells.take(rows, axis=1), self.numbers.take(rows, axis=1))
@@ -96,7 +110,7 @@ class Rows:
 
     def document(self) -> Document:
         """What the engine needs of the rows."""
-        entity, attribute, source, value = self.cells[:RECORD].tolist()
+        entity, attribute, source, value = self.cells[:BATCH].tolist()
         return {
             "entity": entity,
             "attribute": attribute,
@@ -107,4 +121,4 @@ class Rows:
         }
 
 
-NO_ROWS = Rows(np.empty((5, 0), object), np.empty((5, 0)))
+NO_ROWS = Rows(np.empty((5, 0), object), np.empty((6, 0)))

@@ -32,8 +32,7 @@ def read_all(reader: Reader, place: Partition, held: range, timeout: float, puls
     position, moved = held.start, time.monotonic()
     while position < held.stop:
         pulse()
-        records = reader.poll(10_000, 0.01).get(place, [])
-        for record in records:
+        for record in reader.poll(10_000, 0.01).get(place, ()):
             if record.offset < held.stop:
                 read.add(record.offset, record.key, record.value)
         if (reached := reader.position(place) or 0) > position:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from streamfuse.daemon.clients.interface import Partition
-from streamfuse.daemon.flow.rows import DELETES, RECORD, SIZE, SOURCE, Rows, shards_of
+from streamfuse.daemon.flow.rows import BATCH, DELETES, SIZE, SOURCE, Rows, shards_of
 from streamfuse.daemon.state.journal import Journal
 from streamfuse.daemon.state.outbox import Outbox
 from streamfuse.daemon.state.replay import apply, as_keys, replay, track
@@ -52,18 +52,19 @@ class Store:
         if not rows:
             return
         if refusals := apply(self._fuser, rows.document()):
-            records = rows.cells[RECORD]
-            for row, reason, detail in {records[each.row][:3]: each for each in refusals}.values():
-                transaction.reject(self._topics.rejected, records[row], reason, detail)
-            rows = rows.take(np.delete(np.arange(len(rows)), [refusal.row for refusal in refusals]))
-        if rows and (stamp := rows.cells[RECORD, 0].milliseconds) >= 0:
+            refused = np.array([refusal.row for refusal in refusals])
+            pairs = zip(rows.take(refused).records(), refusals, strict=True)
+            for record, (_, reason, detail) in {pair[0][:3]: pair for pair in pairs}.values():
+                transaction.reject(self._topics.rejected, record, reason, detail)
+            rows = rows.take(np.delete(np.arange(len(rows)), refused))
+        if rows and (stamp := rows.cells[BATCH, 0].milliseconds) >= 0:
             transaction.oldest_milliseconds = min(transaction.oldest_milliseconds, stamp)
         self._note(rows, transaction)
 
     def expire(self, keys: Sequence[Key], transaction: Transaction) -> None:
         """For entities that the engine has deleted by itself."""
         if keys:
-            self._note(Rows.deleting(keys, [None] * len(keys), self._shards, 0), transaction)
+            self._note(Rows.deleting(keys, self._shards, 0), transaction)
 
     def hurry(self) -> bool:
         """From now on, snapshots do not wait for input to pay for them. Returns whether any is due."""

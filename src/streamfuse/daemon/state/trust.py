@@ -35,7 +35,7 @@ class Trust:
         self._update(list(read.documents))
         self.share()
 
-    def receive(self, records: list[Record]) -> None:
+    def receive(self, records: Iterable[Record]) -> None:
         self._update(dict.fromkeys(self._read.add(each.offset, each.key, each.value) for each in records))
 
     def open(self, shard: int) -> None:
