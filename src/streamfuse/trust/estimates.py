@@ -30,7 +30,7 @@ NOISE_PER_CHANGE = 0.8
 UNPROVEN_RISK, JUNK_RISK = 1.0, 0.1
 """What a short record, and a habit of junk, add to the square of a source's typical error."""
 LEAST_ERROR_RATE, LEAST_MISS, MOST_IN_ROUND = 0.005, 0.05, 0.97
-SCEPTICISM = 8
+SCEPTICISM = 5
 """Even false changes are often confirmed by chance, so the confirmed share is raised to this power."""
 COINCIDENCE = 0.2
 """The chance that two rounded but inexact reports are equal all the same."""
@@ -121,7 +121,7 @@ def _estimate_errors(source: Record, attribute: Record) -> None:
     # A bias carries over to other entities only as far as it is the same on all of them.
     bias = _weigh(source, "bias", consensus, 0.0, 5.0)
     square = _weigh(source, "bias_square", consensus, 0.05, 5.0)
-    source.bias = bias * max(0.0, 2 * bias * bias / (square + 1e-9) - 1)
+    source.bias = bias * min(max(3 * bias * bias / (square + 1e-9) - 1, 0.0), 1.0)
     judged = source.own.judged.right.weight + source.peers.judged.right.weight
     unproven = UNPROVEN_RISK / (1 + source.lessons + TRUTH_WEIGHT * judged)
     source.risk = ((1 - source.exact) * source.noise) ** 2 + JUNK_RISK * (1 - source.right) + unproven

@@ -1,12 +1,14 @@
 """Evidence of copying in one report's company."""
 
-from streamfuse.engine.window.layout import Ballot, Window
+from streamfuse.engine.window.layout import HELD_REPORTS, Ballot, Window
 from streamfuse.model.jit import kernel
 from streamfuse.trust.copying import is_suspect, name_origin, suspect_of, witness
 from streamfuse.trust.records import NOBODY, Record
 
 CONTEST = 0.2
 """A contested report counts as this much of an error."""
+COPY_TIME = 0.3
+"""In paces: how long after its original a copy may come."""
 
 
 @kernel
@@ -17,6 +19,14 @@ def _has_said(window: Window, voice: int, report: Record) -> bool:
         if other.time <= report.time and (other.value == report.value or not window.attribute.is_numeric):
             return bool(other.value == report.value)
     return False
+
+
+@kernel
+def _recalls(window: Window, voice: int, time: float) -> bool:
+    """Whether a voice still holds what it said just before this time."""
+    width = window.voices[voice].round_width
+    lead = -width if width else COPY_TIME * window.entity.pace
+    return bool(window.voices[voice].held < HELD_REPORTS or window.reports[voice, 0].time <= time - lead)
 
 
 @kernel
@@ -42,7 +52,8 @@ def learn_copying(window: Window, ballot: Ballot, count: int, voice: int, slot: 
         vote = ballot.votes[position]
         if is_suspect(source, vote.source):
             same = vote.value == report.value or _has_said(window, vote.voice, report)
-            witness(source, vote.source, same, doubt if same else 1.0)
+            if same or _recalls(window, vote.voice, report.time):
+                witness(source, vote.source, same, doubt if same else 1.0)
     if origin != copier and doubt > 0.02:
         suspect_of(source, origin, doubt)
     name_origin(window.sources, copier)

@@ -14,8 +14,6 @@ from streamfuse.trust.records import Record
 
 JUDGED_MEMORY = 2000.0
 ALARM = 0.4
-MERGED_STEPS = 1.7
-"""To a slow source an update is less sure than its votes say: quicker ones have merged small steps in it."""
 
 
 @kernel
@@ -32,10 +30,11 @@ def _tally_error(
     observe(errors.unit, scale, 1.0, memory)
     if value != truth:
         observe_spread(errors.noise, source.noise, error, doubt, max(right, 0.1), memory)
-    bias = min(max(voice.offset / scale, -30.0), 30.0)
-    observe(errors.bias, bias, 1.0, memory)
-    observe(errors.bias_square, bias * bias, 1.0, memory)
-    observe(errors.offset, voice.offset, 1.0, memory)
+    if voice.offsets > 2:  # fewer may be junk
+        bias = min(max(voice.offset / scale, -30.0), 30.0)
+        observe(errors.bias, bias, 1.0, memory)
+        observe(errors.bias_square, bias * bias, 1.0, memory)
+        observe(errors.offset, voice.offset, 1.0, memory)
     return 1 - right
 
 
@@ -123,8 +122,7 @@ def learn_number(window: Window, ballot: Ballot, count: int, voice_index: int, s
     if precision == 0:
         return 0.0
     if entity.is_tracked:
-        doubt = (MERGED_STEPS if report.time - update.first_seen > entity.horizon / 2 else 1.0) / precision
-        junk = _tally_error(window, voice, errors, report.value, truth, doubt, memory)
+        junk = _tally_error(window, voice, errors, report.value, truth, 1 / precision, memory)
         _watch_quality(source, junk)
     if count and not voice.is_anchored:
         learn_offset(window, voice, report.value - truth)

@@ -1,5 +1,7 @@
 """A source's bias on one entity."""
 
+import math
+
 from streamfuse.engine.window.ballot import noise_variance
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.model.jit import kernel
@@ -34,6 +36,11 @@ def learn_offset(window: Window, voice: Record, error: float) -> None:
         and abs(error - voice.offset) > 6 * voice.offset_spread + 2 * window.entity.scale
     ):
         return  # junk, which would otherwise be corrected by degrees into something plausible
+    if voice.offsets == 2 and window.entity.is_tracked:
+        # Of the first three errors, one far from the other two is junk.
+        nearer = voice.offset + math.copysign(voice.offset_spread / 2, error - voice.offset)
+        if voice.offset_spread > 4 * abs(error - nearer) + 2 * window.entity.scale:
+            voice.offsets, voice.offset, voice.offset_spread = 1, nearer, 0.0
     voice.offsets = min(voice.offsets + 1, OFFSET_MEMORY)
     surprise = error - voice.offset
     if voice.offsets > 2:

@@ -3,7 +3,7 @@
 import math
 
 from streamfuse.engine.window.decide import date_update
-from streamfuse.engine.window.edit import is_firm, jitter_of
+from streamfuse.engine.window.edit import is_firm, is_queued, jitter_of
 from streamfuse.engine.window.layout import Ballot, Window
 from streamfuse.model.jit import kernel
 from streamfuse.trust.means import MEMORY, memory_after, observe, observe_spread
@@ -76,7 +76,8 @@ def learn_timing(window: Window, ballot: Ballot, count: int, voice_index: int, s
         if not update.is_known:
             simultaneous = report.time == first and source.in_round > 0.5
             lag = 0.0 if simultaneous else lag - GAUGE_PULL * window.entity.least_delay
-        _learn_lag(window, source, lag, blur, memory)
+        if not is_queued(window, voice_index, slot):
+            _learn_lag(window, source, lag, blur, memory)
     if voice.passed >= window.updates[0].time:
         _learn_misses(window, voice, report.update, first < math.inf, memory)
     voice.passed = update.first_seen

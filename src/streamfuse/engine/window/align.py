@@ -10,7 +10,7 @@ from streamfuse.trust.records import Record
 
 RELAPSE = 0.035
 """The chance that a settled mapping is wrong. Without it, one mistake would drag all later reports along."""
-FIRM_BACKERS = 6
+FIRM_BACKERS = 9
 """A report stays on an update that this many sources back."""
 
 

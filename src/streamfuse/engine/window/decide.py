@@ -81,6 +81,9 @@ def decide(window: Window, ballot: Ballot, index: int) -> bool:
             update.reading, update.precision, update.confidence, _ = read_number(window, ballot, count, index)
         if update.precision > 0:
             update.value, update.variance = update.reading, 1 / update.precision
+        elif index > 0:  # the next update is judged from this one, before any smoothing
+            previous = window.updates[index - 1]
+            update.value, update.variance = previous.value, previous.variance + window.entity.step**2
     else:
         if window.attribute.is_static:
             election = elect_fact(window, ballot, count, True)

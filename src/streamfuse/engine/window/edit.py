@@ -49,6 +49,13 @@ def jitter_of(window: Window, source: Record) -> float:
 
 
 @kernel
+def is_queued(window: Window, voice: int, slot: int) -> bool:
+    """Whether a report came on the heels of the one before, which must have held it back."""
+    quiet = window.reports[voice, slot].time - window.reports[voice, max(slot - 1, 0)].time
+    return bool(slot > 0 and quiet < TIME_GRAIN / 10 * window.entity.pace)
+
+
+@kernel
 def _renumber(window: Window, first: int, shift: int) -> None:
     for voice in range(window.entity.voices.count):
         for slot in range(window.voices[voice].held):

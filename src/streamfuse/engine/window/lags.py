@@ -71,9 +71,8 @@ def measure_lags(window: Window, ballot: Ballot) -> None:
     entity.horizon = 2 * median(ballot.keys, ballot.order, count)
     # The quickest source's own delay cannot be seen. The gap to the second quickest is a fair guess at it.
     first, second = ballot.keys[ballot.order[0]], ballot.keys[ballot.order[min(1, count - 1)]]
-    hidden = max(0.0, second - first - 2 * (first - entity.least_delay - 1.5 * TIME_GRAIN * entity.pace))
-    hidden = min(hidden, second)
-    hidden = min(hidden, 0.2 / entity.rate)
+    gap = second - first - 3 * (first - entity.least_delay - 1.5 * TIME_GRAIN * entity.pace)
+    hidden = min(1.5 * max(gap, 0.0), second, 0.2 / entity.rate)
     unit = max(first + hidden, TIME_GRAIN * entity.pace)
     waited = _expected_silence(window, SPURIOUS_DELAY * entity.least_delay - hidden, unit)
     # Real lags have no sharp lower edge, so many like sources cut the wait less than the model says.

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from streamfuse.engine.window.edit import believed_before, is_counted
+from streamfuse.engine.window.edit import believed_before
 from streamfuse.engine.window.layout import Ballot, Window
-from streamfuse.model.densities import bell, bell_weight, junk_density, wide_bell
+from streamfuse.engine.window.steps import is_plausible
+from streamfuse.model.densities import bell, bell_weight, junk_density
 from streamfuse.model.jit import kernel
 from streamfuse.model.order import middle_pair
-from streamfuse.model.priors import SOFTNESS, listed_step_density
 from streamfuse.trust.estimates import COINCIDENCE
 from streamfuse.trust.records import NOBODY
 
@@ -16,8 +16,6 @@ REFINEMENTS = 2
 LEAST_PRECISION = 1e-9
 RETRIES = 3
 """How many implausible values may be set aside before an update counts as doubted."""
-SECOND_OPINION = 10.0
-"""How much likelier one agreeing source makes a surprising step. Junk agrees too, so it is modest."""
 
 
 class Reading(NamedTuple):
@@ -27,20 +25,6 @@ class Reading(NamedTuple):
     """The chance that `value` is right to the last digit."""
     middle: float
     """The median vote, as it was reported."""
-
-
-@kernel
-def step_density(window: Window, step: float, doubt: float, seconds: float) -> float:
-    """Of a true step, in scales, that is measured with variance `doubt` and took so many seconds."""
-    entity, attribute = window.entity, window.attribute
-    surprise, variance = step - entity.drift, entity.step**2 + doubt
-    density = (1 - attribute.wide) * bell(surprise, variance) + attribute.wide * wide_bell(surprise, variance)
-    if attribute.step_chances[0] > 0:
-        listed = listed_step_density(step, doubt, attribute.step_sizes, attribute.step_chances, entity.scale)
-        density = (1 - SOFTNESS) * listed + SOFTNESS**3 * density
-    if (abs(step) - 2 * math.sqrt(doubt)) * entity.scale > attribute.max_rate * max(seconds, 1e-9):
-        density *= SOFTNESS**3
-    return float(density)
 
 
 @kernel
@@ -69,43 +53,6 @@ def _fit(window: Window, ballot: Ballot, count: int) -> tuple[int, float, float]
         if precision > 0:
             level, doubt = level + total / precision, min(doubt, 1 / precision)
     return middle, level, precision
-
-
-@kernel
-def _most_have_jumped(window: Window, index: int, origin: float, value: float) -> bool:
-    """The median's own test, which is hard to fool: are most sources nearer `value` than `origin`?"""
-    movers, moved, stayed = 0, 0.0, 0.0
-    for voice_index in range(window.entity.voices.count):
-        voice = window.voices[voice_index]
-        if is_counted(window, voice):
-            source = window.sources[voice.source]
-            latest = window.reports[voice_index, voice.held - 1].value - voice.bias
-            weight = 1.0 if source.family == voice.source else source.independence
-            if abs(latest - value) < abs(latest - origin):
-                movers, moved = movers + 1, moved + weight
-            else:
-                stayed += weight * (1 if voice.heard >= window.updates[index].first_seen else 1 - source.miss)
-    return moved > stayed and (movers > 1 or stayed == 0)
-
-
-@kernel
-def _is_plausible(window: Window, ballot: Ballot, count: int, index: int, before: int, level: float) -> bool:
-    update, previous = window.updates[index], window.updates[before]
-    backers, right, variance = 0.0, 0.0, 1e9
-    for position in range(count):
-        vote = ballot.votes[position]
-        if vote.share > 0 and vote.agreement > 0.5:
-            backers += vote.share
-            right, variance = max(right, vote.right), min(variance, vote.variance)
-    if level * level < 9 * (variance + previous.variance):
-        return True
-    seconds = update.first_seen - previous.first_seen
-    sound = right * step_density(window, level, variance + previous.variance, seconds)
-    if sound * (SECOND_OPINION if backers > 1.5 else 1.0) >= (1 - right) * junk_density(level):
-        return True
-    value = previous.value + level * window.entity.scale
-    update.is_jump = update.is_jump or _most_have_jumped(window, index, previous.value, value)
-    return bool(update.is_jump)
 
 
 @kernel
@@ -140,7 +87,7 @@ def read_number(window: Window, ballot: Ballot, count: int, index: int) -> Readi
         middle, level, precision = _fit(window, ballot, count)
         if precision < LEAST_PRECISION:
             break
-        if before < 0 or entity.voters == 1 or _is_plausible(window, ballot, count, index, before, level):
+        if before < 0 or entity.voters == 1 or is_plausible(window, ballot, count, index, before, level):
             # Errors within a polling round have heavy tails, which calls for something nearer the median.
             polled = 0.0 if votes[middle].source == NOBODY else window.sources[votes[middle].source].in_round
             level += polled / 2 * (votes[middle].level - level)

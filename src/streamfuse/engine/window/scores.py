@@ -1,24 +1,26 @@
 """Fills the lattice: how well a report fits each update, and each gap between them."""
 
-from streamfuse.engine.window.edit import BELIEVED, TIME_GRAIN, is_counted, jitter_of
+from itertools import pairwise
+
+from streamfuse.engine.window.edit import BELIEVED, TIME_GRAIN, is_counted, is_queued, jitter_of
 from streamfuse.engine.window.labels import next_label_chance
 from streamfuse.engine.window.layout import Window
-from streamfuse.engine.window.numbers import step_density
+from streamfuse.engine.window.steps import step_density
 from streamfuse.model.densities import bell, junk_density, lag_density, lag_quantile, lag_survival
 from streamfuse.model.jit import kernel
-from streamfuse.model.mapping import Lattice
+from streamfuse.model.mapping import SMALLEST, Lattice
 from streamfuse.trust.estimates import COINCIDENCE, LEAST_NOISE
 from streamfuse.trust.labels import chance, report_chances, step_chance
-from streamfuse.trust.records import Record
 
 STRAY_LAGS, STRAY_UPDATES = 0.04, 0.007
 """The shares of reports, and of first reports, whose lag is nothing like their source's usual one."""
-LEAST_AGAIN = 0.02
+LEAST_AGAIN, LEAST_AGAIN_POLLED = 0.003, 0.02
 """The share of changed reports that tell of the same update as the one before."""
 MOST_BRIDGE = 50.0
 """How much likelier a value can be for lying on the way between two updates."""
 STRATA = (0.0, 0.03, 0.15, 0.5, 1.0)
 """Quantiles of a report's lag, over which the chance that nobody else has reported is integrated."""
+MIDDLES = tuple((low + high) / 2 for low, high in pairwise(STRATA))
 LEAST_SILENCE = 0.005
 """Sources miss updates together, so their silence is never proof."""
 
@@ -47,16 +49,20 @@ def _silence(window: Window, family: int, times: Silences) -> tuple[Silences, fl
 
 
 @kernel
-def _unreported_mass(silences: Silences, quantile: float) -> float:
+def _unreported_mass(silences: Silences, quantile: float, queued: bool) -> float:
     mass = 0.0
     for stratum in range(4):
-        mass += silences[stratum] * max(0.0, min(quantile, STRATA[stratum + 1]) - STRATA[stratum])
+        odds = MIDDLES[stratum] / (1 - MIDDLES[stratum]) if queued else 1.0
+        mass += odds * silences[stratum] * max(0.0, min(quantile, STRATA[stratum + 1]) - STRATA[stratum])
     return mass
 
 
 @kernel
-def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time: float, first: int) -> None:
+def _score_times(window: Window, lattice: Lattice, row: int, voice_index: int, slot: int, first: int) -> None:
+    """A queued report was ready at any time before it came: its lag has a bound, and no density."""
     entity, updates, count = window.entity, window.updates, window.entity.updates.count
+    voice, time = window.voices[voice_index], window.reports[voice_index, slot].time
+    queued = is_queued(window, voice_index, slot)
     source = window.sources[voice.source]
     jitter, grain = jitter_of(window, source), TIME_GRAIN * entity.pace
     softness = 0.3 * min(jitter, source.delay)
@@ -65,10 +71,10 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         window,
         source.family,
         (
-            latest - lag_quantile(1 - (STRATA[0] + STRATA[1]) / 2, spread),
-            latest - lag_quantile(1 - (STRATA[1] + STRATA[2]) / 2, spread),
-            latest - lag_quantile(1 - (STRATA[2] + STRATA[3]) / 2, spread),
-            latest - lag_quantile(1 - (STRATA[3] + STRATA[4]) / 2, spread),
+            latest - lag_quantile(1 - MIDDLES[0], spread),
+            latest - lag_quantile(1 - MIDDLES[1], spread),
+            latest - lag_quantile(1 - MIDDLES[2], spread),
+            latest - lag_quantile(1 - MIDDLES[3], spread),
         ),
     )
     rate, later_mass, later_time = entity.rate * source.earned, 0.0, time
@@ -78,8 +84,10 @@ def _score_times(window: Window, lattice: Lattice, row: int, voice: Record, time
         wait = time - update.time - source.delay
         blur = 0.7 * update.blur
         density = lag_density(wait, jitter + blur * blur / (blur + 2 * jitter), blur + softness + grain / 4)
+        if queued:
+            density = (1 - lag_survival(wait + blur, jitter)) / (jitter + blur)
         density += STRAY_LAGS * lag_density(time - update.time, 2 * entity.pace + source.delay, grain)
-        mass = _unreported_mass(silences, 1 - lag_survival(latest - update.time, spread))
+        mass = _unreported_mass(silences, 1 - lag_survival(latest - update.time, spread), queued)
         stray = STRAY_UPDATES * min(max(later_time - update.first_seen, 0.0) / entity.pace, 1.0)
         gap = mass - later_mass + stray * (silences[0] if index == count - 1 else never)
         waiting = lag_survival(wait, jitter + blur)
@@ -138,7 +146,7 @@ def _score_number(window: Window, lattice: Lattice, row: int, voice: int, slot: 
                 variance = entity.step**2 + updates[index].variance + own_variance
                 onward = (updates[index].value - value) * per_scale - entity.drift
                 direct = (updates[index].value - previous.value) * per_scale - entity.drift
-                fit *= min(bell(onward, variance) / bell(direct, variance), MOST_BRIDGE)
+                fit *= min(bell(onward, variance) / (bell(direct, variance) + SMALLEST), MOST_BRIDGE)
         lattice.again[row, state] = right * fit + junk
 
 
@@ -178,15 +186,16 @@ def _score_label(window: Window, lattice: Lattice, row: int, voice: int, slot: i
 @kernel
 def score_report(window: Window, lattice: Lattice, row: int, voice: int, slot: int, first: int) -> None:
     """Fill one row of the lattice from state `first` on, and the costs of skipping as of this report."""
-    entity, report = window.entity, window.reports[voice, slot]
-    _score_times(window, lattice, row, window.voices[voice], report.time, first)
+    entity = window.entity
+    _score_times(window, lattice, row, voice, slot, first)
     if window.attribute.is_numeric:
         _score_number(window, lattice, row, voice, slot, first)
     else:
         _score_label(window, lattice, row, voice, slot, first)
     # A source that changes more often than the truth does must be telling of the same updates again.
     changes = 1 / (window.voices[voice].interval or entity.pace)
-    again_rate = max(changes - 1.5 * entity.rate, LEAST_AGAIN * changes)
+    least = LEAST_AGAIN_POLLED if window.voices[voice].round_width else LEAST_AGAIN
+    again_rate = max(changes - 1.5 * entity.rate, least * changes)
     for state in range(first, 2 * entity.updates.count + 1):
         fit = lattice.again[row, state]
         lattice.arrive[row, state] *= fit

@@ -102,7 +102,7 @@ def take(
         previous.value, previous.until, previous.is_judged = value, time, False
     else:
         if slot > 0 and slot == voice.held and previous.value != value:
-            note_change(window, voice, previous, time, value)
+            note_change(window, voice_index, time, value)
         if until >= time:
             previous.until = previous.time
         slot = hold_report(window, voice_index, slot, time, value)

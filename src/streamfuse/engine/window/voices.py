@@ -17,14 +17,27 @@ OVERDUE_BEATS, OVERDUE_SPREADS = 3.0, 15.0
 """A voice is silent after so many of its beats, and so many times their spread."""
 REPEATER = 0.05
 """A source of labels that repeats itself less than this sends only on change, so it is never overdue."""
+BURST = 3
+"""So many first beats may be those of a burst, and far shorter than the rest."""
 ROUND_WIDTH = 0.45
 """In beats: just short of halfway to the next round."""
 
 
 @kernel
-def _follow(typical: float, sample: float, samples: int) -> float:
-    """A running mean that one wild sample cannot carry off."""
-    return typical + (min(sample, 5 * typical or math.inf) - typical) / samples
+def _follow(typical: float, sample: float, samples: int, credible: float) -> float:
+    """A running mean that one wild sample cannot carry off, unless a sample of that size is `credible`."""
+    most = max(5 * typical, credible) if samples > 1 else math.inf
+    return typical + (min(sample, most) - typical) / samples
+
+
+@kernel
+def _sustained_change(window: Window, voice_index: int, value: float) -> float:
+    """The least of a voice's last changes. A spike makes only two that are large."""
+    held, least = window.voices[voice_index].held, math.inf
+    for slot in range(held - 1, max(held - 4, -1), -1):
+        earlier = window.reports[voice_index, slot].value
+        least, value = min(least, abs(value - earlier)), earlier
+    return least
 
 
 @kernel
@@ -37,7 +50,7 @@ def note_beat(window: Window, voice: Record, time: float) -> None:
             off_beat = min(abs(quiet - voice.beat), 20 * voice.beat)
             observe(source.own.habits.on_beat, off_beat < 0.2 * voice.beat, 1.0, MEMORY)
             voice.beat_spread += (off_beat - voice.beat_spread) / (voice.beats - 1)
-        voice.beat = _follow(voice.beat, quiet, voice.beats)
+        voice.beat = _follow(voice.beat, quiet, voice.beats, quiet if voice.beats <= BURST else 0.0)
     voice.heard, voice.unanswered = max(voice.heard, time), 0
     voice.round_width = ROUND_WIDTH * voice.beat if source.on_beat > 0.5 else 0.0
     voice.patience = math.inf
@@ -64,11 +77,15 @@ def learn_rhythm(window: Window, voice: Record, repeat: bool) -> None:
 
 
 @kernel
-def note_change(window: Window, voice: Record, previous: Record, time: float, value: float) -> None:
+def note_change(window: Window, voice_index: int, time: float, value: float) -> None:
+    entity, voice = window.entity, window.voices[voice_index]
+    previous = window.reports[voice_index, voice.held - 1]
     voice.changes = min(voice.changes + 1, RHYTHM_MEMORY)
-    voice.interval = _follow(voice.interval, time - previous.time, voice.changes)
+    credible = 5 * entity.pace if entity.is_tracked else math.inf
+    voice.interval = _follow(voice.interval, time - previous.time, voice.changes, credible)
     if window.attribute.is_numeric:
-        voice.change = _follow(voice.change, abs(value - previous.value), voice.changes)
+        credible = _sustained_change(window, voice_index, value)
+        voice.change = _follow(voice.change, abs(value - previous.value), voice.changes, credible)
         return
     # A source keeps to its own spelling, so a change between two spellings says that they differ.
     voice.change, dynamics = 1.0, window.attribute.own.dynamics
