@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
@@ -48,7 +49,6 @@ LOGIN_FAILED = (
     errors.UnsupportedSaslMechanismError,
     errors.IllegalSaslStateError,
 )
-_fields = attrgetter("topic", "partition", "offset", "timestamp", "key", "value", "headers")
 _murmur2 = lru_cache(maxsize=1 << 17)(murmur2)
 
 
@@ -164,11 +164,17 @@ class Cluster:
 
 
 def _batch(found: list[Any]) -> Batch:
-    def records() -> list[Record]:
-        return list(map(partial(tuple.__new__, Record), map(_fields, found)))
+    """Keeps columns, since the library's records would burden the garbage collector while they wait."""
 
-    values, offsets = (list(map(attrgetter(name), found)) for name in ("value", "offset"))
-    return Batch(values, offsets, found[0].timestamp, records)
+    def records() -> list[Record]:
+        columns = zip(repeat(topic), repeat(number), offsets, stamps, keys, values, headers)
+        return list(map(partial(tuple.__new__, Record), columns))
+
+    topic, number, headers = found[0].topic, found[0].partition, [each.headers or None for each in found]
+    offsets, stamps, keys, values = (
+        list(map(attrgetter(name), found)) for name in ("offset", "timestamp", "key", "value")
+    )
+    return Batch(values, offsets, stamps[0], records)
 
 
 class Reader:
