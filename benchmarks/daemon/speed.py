@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -15,14 +16,16 @@ import orjson
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from benchmarks.daemon.stand import Stand, cpu_seconds, new_name, stand
+from benchmarks.daemon.stand import PARTITIONS, Stand, cpu_seconds, new_name, stand
 from streamfuse.analysis.simulate import simulate
 from streamfuse.engine.records import Reports
 from tools.traffic import wait_until
 
 CLIENTS = ("confluent", "kafka-python")
-UPDATES = {2_000: 80, 100_000: 2}
-"""By number of entities: about a million reports of 8 sources each."""
+UPDATES = {2_000: 80, 100_000: 6}
+"""By number of entities. An update gives about six reports, of 8 sources."""
+ROUNDS = {2_000: 3, 100_000: 1}
+"""The workers take turns, and each one's median counts: short runs vary by a tenth."""
 TARGETS = {("confluent", 2_000): 2.0, ("confluent", 100_000): 2.0, ("kafka-python", 2_000): 1.0}
 DELAY_TARGET = 0.25
 LIVE_SECONDS = 12
@@ -53,8 +56,8 @@ def rate(stand: Stand, name: str, topic: str, total: int, process: subprocess.Po
     return Rate(reports / cpu, reports / wall)
 
 
-def compare(stand: Stand, reports: Reports, quix_python: str) -> dict[str, Rate]:
-    topic, rates = stand.topic(), {}
+def compare(stand: Stand, reports: Reports, quix_python: str, rounds: int) -> dict[str, Rate]:
+    topic, runs, rates = stand.topic(), defaultdict(list), {}
     stand.send(topic, reports)
 
     def script(python: str, file: str, last: object, name: str) -> subprocess.Popen:
@@ -66,18 +69,25 @@ def compare(stand: Stand, reports: Reports, quix_python: str) -> dict[str, Rate]
     for client in CLIENTS:
         workers[client] = lambda name, client=client: stand.daemon(name, topic, client).process
         workers[f"limit, {client}"] = partial(script, sys.executable, "bare_loop.py", client)
-    for title, start in workers.items():
+    for title, start in [*workers.items()] * rounds:
         name = new_name()
-        cpu, wall = rates[title] = rate(stand, name, topic, len(reports), start(name))
+        runs[title].append(rate(stand, name, topic, len(reports), start(name)))
+    for title, found in runs.items():
+        cpu, wall = rates[title] = Rate(*np.median(found, axis=0))
         shown = f"streamfuse, {title}" if title in CLIENTS else title
         say(f"  {shown:26}{cpu:10,.0f} a CPU-second {wall:10,.0f} a second")
     return rates
 
 
 def delays(stand: Stand, reports: Reports, client: str, pace: float) -> np.ndarray:
-    """For each report: from its produce call until a reader has a committed value that takes it in."""
+    """For each report: from its produce call until a reader has a value from the commit that took it in.
+
+    A report that changes nothing is not published. But a partition is fused in order, so any value that
+    bears the time of a later report of the same partition shows that it was committed.
+    """
     topic, name, count = stand.topic(), new_name(), min(len(reports), int(pace * LIVE_SECONDS))
     rows = zip(reports.entity[:count], reports.source, reports.value.tolist(), strict=False)
+    homes = {entity: place % PARTITIONS for place, entity in enumerate(dict.fromkeys(reports.entity))}
     heads = [(e, f'{{"entity":"{e}","source":"{s}","value":{v},"time":%.6f}}'.encode()) for e, s, v in rows]
     sent, received, finished = np.zeros(count), [], threading.Event()
 
@@ -102,7 +112,7 @@ def delays(stand: Stand, reports: Reports, client: str, pace: float) -> np.ndarr
             now = time.time()
             due = min(count, int((now - start) * pace))
             for entity, head in heads[done:due]:
-                producer.produce(topic, head % now, entity)
+                producer.produce(topic, head % now, entity, homes[entity])
             producer.poll(0)
             sent[done:due], done = now, due
         producer.flush()
@@ -111,16 +121,18 @@ def delays(stand: Stand, reports: Reports, client: str, pace: float) -> np.ndarr
         finished.set()
         listener.join()
 
-    answers: dict[str, list[tuple[float, float]]] = {}
+    answers: dict[int, list[tuple[float, float]]] = {}
     for moment, values in received:
         for each in map(orjson.loads, values):
             stamp = np.datetime64(each["time"][:-1], "us").astype(int) / 1e6
-            answers.setdefault(each["entity"], []).append((stamp, moment))
-    found, entities = np.zeros(count), np.array(reports.entity[:count])
-    for entity, pairs in answers.items():
-        rows, (stamps, moments) = np.flatnonzero(entities == entity), np.transpose(pairs)
-        found[rows] = np.append(moments, np.inf)[np.searchsorted(stamps, sent[rows] - 1e-5)] - sent[rows]
-    return found[sent > start + 2]  # the first seconds go to connections and new entities
+            answers.setdefault(homes[each["entity"]], []).append((stamp, moment))
+    found, partitions = np.full(count, np.inf), np.array([homes[entity] for entity, _ in heads])
+    for partition, pairs in answers.items():
+        rows, (stamps, moments) = np.flatnonzero(partitions == partition), np.transpose(pairs)
+        later = np.searchsorted(np.maximum.accumulate(stamps), sent[rows] + 1e-5)
+        found[rows] = np.append(moments, np.inf)[later] - sent[rows]
+    # The first seconds go to connections and new entities, and the last reports have no later ones.
+    return found[(sent > start + 2) & (sent < sent[-1] - 0.1)]
 
 
 def cost(stand: Stand, reports: Reports, instances: int) -> list[float]:
@@ -155,7 +167,7 @@ def main() -> None:
     with stand() as ready:
         for entities, reports in feeds.items():
             say(f"{entities:,} entities, {len(reports):,} reports:")
-            rates[entities] = compare(ready, reports, quix_python)
+            rates[entities] = compare(ready, reports, quix_python, ROUNDS[entities])
         for client in CLIENTS:
             for entities, found in rates.items():
                 cpu, wall = np.divide(found[client], found["Quix Streams median"])

@@ -45,6 +45,7 @@ class Pipeline:
         self._rating = Every(settings.ratings_interval)
         self._transaction = Transaction()
         self._follows_trust = False
+        self._last_read = 0
 
     @property
     def held(self) -> frozenset[int]:
@@ -53,6 +54,11 @@ class Pipeline:
     @property
     def full(self) -> bool:
         return max(self._store.uncommitted, len(self._transaction.writes)) >= MOST_UNCOMMITTED
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether there is no backlog, and the last step found little."""
+        return self._exchange.released_to == math.inf and self._last_read < POLL_RECORDS // 2
 
     def hurry_snapshots(self) -> bool:
         """Returns whether further commits would shorten the next restore."""
@@ -100,6 +106,7 @@ class Pipeline:
                 raise
             self._inputs.skip_gap(error.partition, self._cluster.bounds([error.partition])[error.partition])
             return True
+        self._last_read = sum(len(batch.values) for batch in polled.values())
         self._inputs.receive(polled, waited=min(time.monotonic() - start, timeout))
         self._exchange.receive(polled)
         self._trust.receive(polled.get(self._trust.place, []))

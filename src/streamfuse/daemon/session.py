@@ -24,6 +24,8 @@ from streamfuse.wire.state import Assembler, StateError
 log = logging.getLogger(__name__)
 
 LEAST_WAIT_SECONDS, IDLE_SECONDS = 0.003, 0.05
+GATHER_SECONDS = 0.02
+"""Until a commit is near, live records may pile up this long: small batches cost far more a record."""
 PARTING_SECONDS, LEAVE_SECONDS = 5.0, 3.0
 
 
@@ -67,11 +69,16 @@ class Session:
                     self._stop.wait(IDLE_SECONDS)
                 else:
                     self._discovery.run(self._pipeline.find_inputs)
-                    wait = min(max(next_commit - time.monotonic(), LEAST_WAIT_SECONDS), IDLE_SECONDS)
-                    busy = self._pipeline.step(0 if busy else wait)
+                    left = next_commit - time.monotonic()
+                    if busy and self._pipeline.caught_up and left > 1.5 * GATHER_SECONDS:
+                        self._stop.wait(GATHER_SECONDS)
+                        left -= GATHER_SECONDS
+                    busy = self._pipeline.step(
+                        0 if busy else min(max(left, LEAST_WAIT_SECONDS), IDLE_SECONDS)
+                    )
                     if (time.monotonic() >= next_commit and not self._committer.busy) or self._pipeline.full:
-                        self._commit()
                         next_commit = time.monotonic() + self._settings.commit_interval
+                        self._commit()
             self._part()
 
     def _part(self) -> None:

@@ -14,6 +14,7 @@ from streamfuse.engine.window.take import take, withdraw
 from streamfuse.engine.window.voices import set_patience
 from streamfuse.model.jit import entry, inlined, kernel
 from streamfuse.model.mapping import Floats
+from streamfuse.model.prefetch import prefetch
 from streamfuse.trust.copying import name_origin
 from streamfuse.trust.dynamics import estimate_attribute
 from streamfuse.trust.estimates import estimate_source
@@ -66,6 +67,16 @@ def _window(tables: Tables, entity: Record) -> Window:
         tables.labels,
         tables.confusions,
     )
+
+
+@kernel
+def _look_ahead(tables: Tables, entities: Ids, position: int, end: int) -> None:
+    """An entity's record must have arrived before its blocks can be asked for."""
+    prefetch(tables.entities, entities[min(position + 2, end - 1)], 1)
+    entity = tables.entities[entities[min(position + 1, end - 1)]]
+    prefetch(tables.voices, entity.voices.start, entity.voices.count)
+    prefetch(tables.reports, entity.voices.start, entity.voices.count)
+    prefetch(tables.updates, entity.updates.start, entity.updates.count)
 
 
 @kernel
@@ -131,6 +142,7 @@ def _touch(tables: Tables, index: int, time: float) -> None:
 def _publish(tables: Tables) -> None:
     ledger = tables.ledger[0]
     for position in range(ledger.touched):
+        _look_ahead(tables, tables.touched, position, ledger.touched)
         entity, answer = tables.entities[tables.touched[position]], tables.answers[ledger.answers]
         if entity.is_touched:
             entity.is_touched, window = False, _window(tables, entity)
@@ -186,6 +198,7 @@ def take_rows(
             return row
         if every_change and rows.time[row] != ledger.open_time:
             _publish(tables)
+        _look_ahead(tables, rows.entity, row, len(rows.time))
         _take_row(tables, scratch, rows, row, learning)
     return len(rows.time)
 

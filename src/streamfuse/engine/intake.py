@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -181,11 +181,12 @@ class Intake:
         rows = self._refuse(rows, self._rows.source[rows] < 0, "source_limit", detail, reports.source)
 
         entities = _pick(reports.entity, rows)
-        ids = list(map(attribute.entities.get, entities))
-        if None in ids:
-            new = dict.fromkeys(name for name, index in zip(entities, ids, strict=True) if index is None)
-            catalog.add_entities(attribute, list(islice(new, max(limits.entities - catalog.entity_count, 0))))
-            ids = [attribute.entities.get(name, -1) for name in entities]
-        self._rows.entity[rows] = ids
+        found = np.fromiter(map(attribute.entities.get, entities, repeat(-1)), np.int64, len(entities))
+        if len(unknown := np.flatnonzero(found < 0)):
+            names = _pick(entities, unknown)
+            room = max(limits.entities - catalog.entity_count, 0)
+            catalog.add_entities(attribute, list(islice(dict.fromkeys(names), room)))
+            found[unknown] = list(map(attribute.entities.get, names, repeat(-1)))
+        self._rows.entity[rows] = found
         detail = f"entity {{}} is new, and there are already {limits.entities} entities"
         self._refuse(rows, self._rows.entity[rows] < 0, "entity_limit", detail, reports.entity)

@@ -13,16 +13,21 @@ LAG_SHAPE = 4.0
 
 
 @kernel
+def _closeness(error: float, variance: float) -> float:
+    return 7 * variance / (7 * variance + error * error)
+
+
+@kernel
 def bell(error: float, variance: float) -> float:
     """Student's t with seven degrees of freedom, for ordinary noise and ordinary steps."""
-    base = 1 / (1 + error * error / (7 * variance))
+    base = _closeness(error, variance)
     return 0.385 * (base * base) * (base * base) / math.sqrt(variance)
 
 
 @kernel
 def bell_weight(error: float, variance: float) -> float:
     """How much of its precision an observation keeps under `bell`."""
-    return 8 / (7 + error * error / variance)
+    return 8 / 7 * _closeness(error, variance)
 
 
 @kernel
@@ -37,7 +42,7 @@ def bell_tail(distance: float) -> float:
 def wide_bell(error: float, variance: float) -> float:
     """Student's t with three degrees of freedom, for large steps. Far out, junk is still likelier."""
     variance *= WIDE_STEP**2
-    base = 1 / (1 + error * error / (3 * variance))
+    base = 3 * variance / (3 * variance + error * error)
     return 0.3676 * base * base / math.sqrt(variance)
 
 
