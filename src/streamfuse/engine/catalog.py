@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,6 +48,7 @@ class Catalog:
         self.source_names: list[str | None] = []
         self.entity_names: list[str] = []
         self._free_entities: list[int] = []
+        self.on_new_entities: Callable[[list[str], str], None] = lambda names, attribute: None
 
     @property
     def entity_count(self) -> int:
@@ -138,6 +140,7 @@ class Catalog:
         ids = [*reused, *range(len(self.entity_names), len(self.entity_names) + len(names) - len(reused))]
         self.entity_names += names[len(reused) :]
         attribute.entities.update(zip(names, ids, strict=True))
+        self.on_new_entities(names, attribute.name)
         record = np.zeros(1, ENTITY)
         record["attribute"], record["is_alive"], record["scale"] = attribute.id, True, 1
         record["time"] = record["shown_time"] = -math.inf

@@ -1,6 +1,6 @@
 """The engine's public face: reports in, fused values and ratings out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -200,6 +200,13 @@ class Fuser:
         return self._trainer.revisit(budget)
 
     # What it holds
+
+    def __contains__(self, key: Key) -> bool:
+        return self._catalog.find(key) is not None
+
+    def on_new_entities(self, listener: Callable[[list[str], str], None]) -> None:
+        """Has the listener told their names and their attribute, as reports or `load` create them."""
+        self._catalog.on_new_entities = listener
 
     def attributes(self) -> list[str]:
         return self._catalog.attribute_names.copy()

@@ -44,7 +44,7 @@ class Reports:
             raise ValueError(f"the columns differ in length: {lengths}")
 
     def rows_from(self, start: int, end: int | None = None) -> "Reports":
-        if start == 0 and end is None:
+        if start == 0 and end in (None, len(self)):
             return self
         rows = slice(start, end)
         attribute = None if self.attribute is None else self.attribute[rows]

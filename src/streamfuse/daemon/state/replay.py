@@ -9,7 +9,6 @@ import numpy as np
 
 from streamfuse.daemon.clients.interface import KafkaFaultError, Partition, Reader
 from streamfuse.daemon.state.journal import Journal
-from streamfuse.engine import snapshots
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import Key, Refusal, Reports
 from streamfuse.wire.state import Assembler, Document, StateError
@@ -45,15 +44,15 @@ def read_all(reader: Reader, place: Partition, held: range, timeout: float, puls
 
 def apply(fuser: Fuser, rows: Document, learn: bool = True) -> list[Refusal]:
     """Gives reports, truths and deletions to the engine in order. Live rows and replayed ones both do."""
-    count, refusals = len(rows["entity"]), []
-    for deletion, stop in pairwise([-1, *rows["deletes"], count]):
+    reports = Reports(
+        rows["entity"], rows["source"], rows["value"], np.array(rows["time"]), rows["attribute"]
+    )
+    refusals = []
+    for deletion, stop in pairwise([-1, *rows["deletes"], len(reports)]):
         if deletion >= 0:
             fuser.delete([Key(rows["entity"][deletion], rows["attribute"][deletion])])
         if (start := deletion + 1) < stop:
-            entity, source, value, times, attribute = (
-                rows[name][start:stop] for name in ("entity", "source", "value", "time", "attribute")
-            )
-            refused = fuser.ingest(Reports(entity, source, value, np.array(times), attribute), learn=learn)
+            refused = fuser.ingest(reports.rows_from(start, stop), learn=learn)
             refusals += [refusal._replace(row=start + refusal.row) for refusal in refused]
     return refusals
 
@@ -67,16 +66,7 @@ def as_keys(pairs: Iterable[tuple[str, str]]) -> list[Key]:
     return list(map(Key._make, pairs))
 
 
-def track(keys: set[tuple[str, str]], rows: Document) -> None:
-    """Brings a shard's keys up to date with its rows."""
-    keys.update(keys_in(rows))
-    if rows["deletes"]:
-        last_rows = {key: row for row, key in enumerate(keys_in(rows))}
-        deletes = set(rows["deletes"])
-        keys.difference_update(key for key, row in last_rows.items() if row in deletes)
-
-
-def replay(fuser: Fuser, journal: Journal, read: Assembler) -> set[tuple[str, str]]:
+def replay(fuser: Fuser, journal: Journal, read: Assembler) -> list[Key]:
     """Has all that the entries touch published again, and returns the keys that they delete.
 
     Ratings have moved since, so the answers may differ a little from those published.
@@ -88,13 +78,11 @@ def replay(fuser: Fuser, journal: Journal, read: Assembler) -> set[tuple[str, st
                 if refusal.reason.endswith("_limit"):
                     raise StateError(read.place, f"does not fit this instance's limits ({refusal.detail})")
                 log.warning("A report in %s no longer fits the settings: %s", read.place, refusal.detail)
-            track(journal.keys, rows)
             touched.update(keys_in(rows))
         if stamps := entry.get("stamps"):
             fuser.republish(as_keys(keys_in(stamps)), stamps["time"])
             touched.update(keys_in(stamps))
         if windows := entry.get("windows"):
             fuser.load(windows)
-            journal.keys.update(snapshots.keys_in(windows))
-    fuser.republish(as_keys(touched))
-    return touched - journal.keys
+    fuser.republish(keys := as_keys(touched))
+    return [key for key in keys if key not in fuser]

@@ -9,7 +9,7 @@ from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow.rows import BATCH, DELETES, SIZE, SOURCE, Rows, shards_of
 from streamfuse.daemon.state.journal import Journal
 from streamfuse.daemon.state.outbox import Outbox
-from streamfuse.daemon.state.replay import apply, as_keys, replay, track
+from streamfuse.daemon.state.replay import apply, as_keys, replay
 from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
@@ -35,12 +35,12 @@ class Store:
         self._credit = 0.0
         self._hurried = False
         self._outbox = Outbox(topics.fused, shards)
+        fuser.on_new_entities(self._adopt)
 
     def open(self, shard: int, read: Assembler) -> Journal:
-        journal = Journal(Partition(self._topics.state, shard), self._shards)
-        self._outbox.delete(replay(self._fuser, journal, read))
+        journal = self.journals[shard] = Journal(Partition(self._topics.state, shard), self._shards)
+        self._forget(replay(self._fuser, journal, read))
         self._outbox.add(self._fuser.drain())
-        self.journals[shard] = journal
         return journal
 
     def close(self, shards: Collection[int]) -> None:
@@ -77,7 +77,6 @@ class Store:
         for shard, rows in Rows.joined(self._rows).by_shard():
             journal, entries[shard]["rows"] = self.journals[shard], rows.document()
             journal.reached = max(journal.reached, float(rows.order.max()))
-            track(journal.keys, entries[shard]["rows"])
         self._stamp(fused := self._fuser.drain(), entries)
         self._outbox.add(fused)
         self._outbox.flush(transaction)
@@ -94,8 +93,21 @@ class Store:
         self.uncommitted += len(rows)
         self._credit += STATE_SHARE * rows.numbers[SIZE].sum()
         if deleted := rows.where(rows.numbers[DELETES] > 0):
-            self._outbox.delete(deleted.cells[:SOURCE].T.tolist())
+            self._forget(as_keys(deleted.cells[:SOURCE].T.tolist()))
             transaction.deleted += len(deleted)
+
+    def _adopt(self, entities: list[str], attribute: str) -> None:
+        for entity, shard in zip(entities, shards_of(entities, self._shards).tolist(), strict=True):
+            self.journals[shard].keys.add((entity, attribute))
+
+    def _forget(self, deleted: list[Key]) -> None:
+        """A later report may have brought some back. Their values then replace the tombstones."""
+        self._outbox.delete(deleted)
+        gone = [key for key in deleted if key not in self._fuser]
+        for key, shard in zip(
+            gone, shards_of([key.entity for key in gone], self._shards).tolist(), strict=True
+        ):
+            self.journals[shard].keys.discard(key)
 
     def _stamp(self, fused: FusedValues, entries: dict[int, Document]) -> None:
         """A timer gives a record the newest time of all, which replaying reports would not bring back."""
