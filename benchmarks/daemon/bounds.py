@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 import time
+import tracemalloc
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
@@ -12,6 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks.daemon.stand import Stand, new_name, stand
+from streamfuse import Fuser
 from streamfuse.analysis.simulate import draw_sources, simulate
 from tools.daemon_process import DaemonProcess
 from tools.traffic import wait_until
@@ -77,7 +79,21 @@ def flat(stand: Stand, client: str) -> bool:
     return memory[-1] < 1.1 * max(memory[:2]) and stored[-1] < 1.5 * max(stored[:2]) and written < sent
 
 
+def table_bytes(sources: list, updates: int, entities: int = 4_000) -> float:
+    """What the engine allocates for each entity, once it has changed so many times."""
+    reports = simulate(entities, sources, updates, seed=1).reports
+    tracemalloc.start()
+    fuser = Fuser()
+    for start in range(0, len(reports), 1_000):
+        fuser.ingest(reports.rows_from(start, start + 1_000))
+        fuser.drain()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return held / entities
+
+
 def million(stand: Stand, client: str) -> bool:
+    """Windows fill over hundreds of updates, too many to send for a million. That is measured on fewer."""
     sources = [each._replace(miss=0) for each in draw_sources(np.random.default_rng(1), 8, "number", 60)]
     reports, topic, name = simulate(1_000_000, sources, 2, seed=1).reports, stand.topic(), new_name()
     stand.send(topic, reports)
@@ -85,7 +101,11 @@ def million(stand: Stand, client: str) -> bool:
         most = work_through(stand, name, topic, daemon, len(reports))
         wait_until(lambda: daemon.metric("entities") == 1_000_000)
     say(f"1,000,000 entities with 8 sources, {len(reports):,} reports: at most {most:,.0f} MB")
-    return most < 4_000
+    young, old = table_bytes(sources, 2), table_bytes(sources, 300)
+    say(
+        f"  an entity takes {young:,.0f} bytes then, and {old:,.0f} after 300 updates: {most + old - young:,.0f} MB"
+    )
+    return most + old - young < 4_000
 
 
 def main() -> None:

@@ -96,7 +96,11 @@ def _grow_updates(tables: Tables, entity: Record) -> None:
     ledger, block = tables.ledger[0], entity.updates
     if block.room == MOST_UPDATES or (block.room and block.count + LIVE_REPORTS <= block.room):
         return
-    if block.room >= MORE_UPDATES and entity.time - tables.updates[block.start + 1].time > entity.reach:
+    # Windows never shrink, so a chance run of quick updates must not grow one.
+    if block.room >= MORE_UPDATES and (
+        entity.time - tables.updates[block.start + 1].time > entity.reach
+        or block.room > entity.reach / entity.pace + MORE_UPDATES
+    ):
         return
     for update in range(block.count):
         tables.updates[ledger.updates_used + update] = tables.updates[block.start + update]

@@ -10,7 +10,7 @@ from streamfuse.engine.batch import Ids, Tables
 from streamfuse.engine.window import layout
 from streamfuse.trust.records import ATTRIBUTE, LABEL, SOURCE, Table
 
-GROWTH = 1.2
+GROWTH = 1.1
 MOVED_AT_ONCE = 4096
 """Blocks. Compaction goes in steps, so that it needs no second copy of a pool."""
 
