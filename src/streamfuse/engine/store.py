@@ -10,7 +10,9 @@ from streamfuse.engine.batch import Ids, Tables
 from streamfuse.engine.window import layout
 from streamfuse.trust.records import ATTRIBUTE, LABEL, SOURCE, Table
 
-GROWTH = 1.1
+GROWTH = 1.03
+"""Tables grow in place, which is cheap, and all their room is resident. So they grow by little."""
+MOST_HOLES = 0.08
 MOVED_AT_ONCE = 4096
 """Blocks. Compaction goes in steps, so that it needs no second copy of a pool."""
 
@@ -92,7 +94,7 @@ class Store:
         if used + more <= len(pools[0]):
             return
         blocks = self.entities[name]
-        if blocks["room"].sum() * GROWTH < used:
+        if blocks["room"].sum() * (1 + MOST_HOLES) < used:
             used = self.ledger[f"{name}_used"] = self._compact(blocks, pools)
         if (used + more) * (1 + GROWTH) / 2 > len(pools[0]):
             for pool in pools:

@@ -48,7 +48,9 @@ def _learn_misses(window: Window, voice: Record, reported: int, witnessed: bool,
             break
         if is_firm(skipped) and _stands_out(window, index) and _stands_out(window, index + 1):
             missed += 1.0 if skipped.backers > 1 else LONE
-    trials = missed + (1.0 if window.updates[reported].backers > 2 else LONE * witnessed)
+    # Small steps count neither as misses nor as reports, or the rate would come out too low.
+    told = 1.0 if window.updates[reported].backers > 2 else LONE * witnessed
+    trials = missed + told * _stands_out(window, reported)
     if trials:
         observe(
             window.sources[voice.source].own.habits.miss, missed / trials, min(trials, memory / 2), memory

@@ -69,10 +69,11 @@ def measure_lags(window: Window, ballot: Ballot) -> None:
     if count == 0:
         return
     entity.horizon = 2 * median(ballot.keys, ballot.order, count)
-    # The quickest source's own delay cannot be seen. The gap to the second quickest is a fair guess at it.
+    # The quickest source's own delay cannot be seen. It is guessed from the gap to the second quickest,
+    # as far as that stands out from its variable lag.
     first, second = ballot.keys[ballot.order[0]], ballot.keys[ballot.order[min(1, count - 1)]]
-    gap = second - first - 3 * (first - entity.least_delay - 1.5 * TIME_GRAIN * entity.pace)
-    hidden = min(1.5 * max(gap, 0.0), second, 0.2 / entity.rate)
+    gap = second - first - 5 * (first - entity.least_delay - 1.5 * TIME_GRAIN * entity.pace)
+    hidden = min(2.5 * max(gap, 0.0), 1.3 * second, 0.2 / entity.rate)
     unit = max(first + hidden, TIME_GRAIN * entity.pace)
     waited = _expected_silence(window, SPURIOUS_DELAY * entity.least_delay - hidden, unit)
     # Real lags have no sharp lower edge, so many like sources cut the wait less than the model says.
