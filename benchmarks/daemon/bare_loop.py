@@ -6,11 +6,12 @@ It is exactly-once with 0.1 s commits, like the others. Arguments: BROKERS NAME 
 import gc
 import sys
 import time
+from contextlib import suppress
 
 import orjson
 
 from streamfuse.daemon.clients import client_for
-from streamfuse.daemon.clients.interface import Partition, Topic, Write
+from streamfuse.daemon.clients.interface import Partition, StaleTicketError, Topic, Write
 from streamfuse.daemon.membership import Membership
 from streamfuse.daemon.settings import DaemonSettings
 
@@ -32,5 +33,6 @@ while True:
     if latest:
         keys = list(map(str.encode, latest))
         writer.begin([Write(f"{name}.fused", keys, map(orjson.dumps, latest.values()))])
-        writer.claim(offsets, group.ticket)
-        writer.commit()
+        with suppress(StaleTicketError):  # a new group may rebalance once more, before the timing starts
+            writer.claim(offsets, group.ticket)
+            writer.commit()

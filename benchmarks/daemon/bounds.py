@@ -102,10 +102,9 @@ def million(stand: Stand, client: str) -> bool:
         wait_until(lambda: daemon.metric("entities") == 1_000_000)
     say(f"1,000,000 entities with 8 sources, {len(reports):,} reports: at most {most:,.0f} MB")
     young, old = table_bytes(sources, 2), table_bytes(sources, 300)
-    say(
-        f"  an entity takes {young:,.0f} bytes then, and {old:,.0f} after 300 updates: {most + old - young:,.0f} MB"
-    )
-    return most + old - young < 4_000
+    full = most + old - young  # a byte for each entity is a megabyte
+    say(f"  an entity takes {young:,.0f} bytes then, and {old:,.0f} after 300 updates: {full:,.0f} MB")
+    return full < 4_000
 
 
 def main() -> None:
