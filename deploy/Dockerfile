@@ -1,7 +1,7 @@
 # From the project's root: docker build -f deploy/Dockerfile -t streamfuse .
 FROM python:3.11-slim AS build
 COPY pyproject.toml README.md /project/
-COPY src /project/src
+COPY streamfuse /project/streamfuse
 RUN python -m venv /opt/streamfuse && /opt/streamfuse/bin/pip install --no-cache-dir "/project[fast]"
 
 FROM python:3.11-slim

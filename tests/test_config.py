@@ -8,7 +8,7 @@ from streamfuse.config import Settings
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.engine.settings import AttributeSettings
 from streamfuse.errors import UserError
-from streamfuse.wire.settings import Constant, Conversion, InputLimits, Mapping
+from streamfuse.formats.settings import Constant, Conversion, InputLimits, Mapping
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -13,7 +13,7 @@ from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.service import serve
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
-from streamfuse.wire import state
+from streamfuse.formats import state
 from tools.traffic import Traffic, wait_until
 
 

@@ -13,7 +13,7 @@ from streamfuse.analysis.simulate import simulate
 from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow import inputs
 from streamfuse.daemon.state import outbox, store, trust
-from streamfuse.wire import state
+from streamfuse.formats import state
 from tests.daemon import format_1
 from tests.daemon.memory import STATE, Instance, Logs, settle
 from tools.traffic import payloads

@@ -1,0 +1,164 @@
+"""Records in, transactions out: inputs, then the exchange, then the engine and its journals."""
+
+import math
+import time
+from collections.abc import Collection
+
+from streamfuse.daemon.clients.interface import Cluster, OffsetGoneError, Partition, Reader
+from streamfuse.daemon.flow.exchange import Exchange
+from streamfuse.daemon.flow.inputs import Inputs, reader_of
+from streamfuse.daemon.flow.intake import Intake, Rejection
+from streamfuse.daemon.flow.rows import NO_ROWS
+from streamfuse.daemon.metrics import Metrics
+from streamfuse.daemon.settings import DaemonSettings
+from streamfuse.daemon.state.store import Store
+from streamfuse.daemon.state.trust import Trust
+from streamfuse.daemon.timers import Clock, Every, Ratings
+from streamfuse.daemon.topics import Topics
+from streamfuse.daemon.transaction import Transaction
+from streamfuse.engine.fuser import Fuser
+from streamfuse.formats.state import Assembler
+
+POLL_RECORDS = 4_000
+MOST_UNCOMMITTED = 25_000
+REVISITS = 500
+"""Entities decided again in one commit after trust has shifted."""
+TICK_SECONDS = 0.5
+
+
+class Pipeline:
+    def __init__(
+        self, settings: DaemonSettings, shards: int, cluster: Cluster, reader: Reader, metrics: Metrics
+    ) -> None:
+        self._shards, self._cluster, self._reader, self._metrics = shards, cluster, reader, metrics
+        self._topics = topics = Topics(settings)
+        self.fuser = Fuser(settings.fusion)
+        self._inputs = Inputs(
+            reader, Intake(settings.decoder(), topics, shards, metrics), settings.skip_expired
+        )
+        self._exchange = Exchange(reader, topics.forwarded, shards, 3 * settings.session_timeout)
+        self._store = Store(self.fuser, topics, shards)
+        self._trust = Trust(self.fuser, topics.trust, settings.ratings_interval)
+        self._ratings = Ratings(self.fuser, topics.ratings)
+        self._clock = Clock()
+        self._ticks, self._sharing = Every(TICK_SECONDS), Every(settings.ratings_interval / 2)
+        self._rating = Every(settings.ratings_interval)
+        self._transaction = Transaction()
+        self._follows_trust = False
+        self._last_read = 0
+
+    @property
+    def held(self) -> frozenset[int]:
+        return frozenset(self._store.journals)
+
+    @property
+    def full(self) -> bool:
+        return max(self._store.uncommitted, len(self._transaction.writes)) >= MOST_UNCOMMITTED
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether there is no backlog, and the last step found little."""
+        return self._exchange.released_to == math.inf and self._last_read < POLL_RECORDS // 2
+
+    def hurry_snapshots(self) -> bool:
+        """Returns whether further commits would shorten the next restore."""
+        return self._store.hurry()
+
+    def follow_trust(self, read: Assembler, end: int) -> None:
+        """Takes the trust topic as read up to `end`, and reads on from there."""
+        if self._follows_trust:
+            self._reader.remove([self._trust.place])
+        self._reader.add({self._trust.place: end})
+        self._follows_trust = True
+        self._trust.catch_up(read)
+
+    def open(self, shard: int, state: Assembler, forwarded: range) -> None:
+        self._trust.open(shard)
+        self._exchange.open(shard, self._store.open(shard, state).bookmark, forwarded)
+
+    def close(self, shards: Collection[int]) -> None:
+        """Only after a transaction that was told of them has been committed."""
+        self._inputs.close([each for each in self._inputs.lanes if reader_of(each, self._shards) in shards])
+        self._exchange.close(shards)
+        self._store.close(shards)
+        self._trust.close(shards)
+        self._metrics.set_lag(self._inputs.lag())
+
+    def find_inputs(self) -> None:
+        """Starts on each input partition that a held shard reads."""
+        counts, journals = self._topics.inputs(self._cluster.topics()), self._store.journals
+        partitions = (Partition(topic, number) for topic, count in counts.items() for number in range(count))
+        new = [
+            at
+            for at in partitions
+            if reader_of(at, self._shards) in journals and at not in self._inputs.lanes
+        ]
+        positions = {at: offset for journal in journals.values() for at, offset in journal.positions.items()}
+        self._inputs.open(self._cluster.bounds(new), positions)
+
+    def step(self, timeout: float) -> bool:
+        """Reads, and fuses what is due. Returns whether there was anything to do."""
+        start = time.monotonic()
+        try:
+            polled = self._reader.poll(POLL_RECORDS, timeout)
+        except OffsetGoneError as error:
+            if error.partition not in self._inputs.lanes:
+                raise
+            self._inputs.skip_gap(error.partition, self._cluster.bounds([error.partition])[error.partition])
+            return True
+        self._last_read = sum(len(batch.values) for batch in polled.values())
+        self._inputs.receive(polled, waited=min(time.monotonic() - start, timeout))
+        self._exchange.receive(polled)
+        self._trust.receive(polled.get(self._trust.place, []))
+
+        transaction, accepting = self._transaction, self._exchange.accepting
+        released, asides = self._inputs.release() if accepting else (NO_ROWS, [])
+        for aside in asides:
+            if isinstance(aside, Rejection):
+                transaction.reject(self._topics.rejected, *aside)
+            else:
+                self._trust.set_features(aside.source, aside.features, transaction)
+        rows = self._exchange.route(released, self._inputs.frontier if accepting else None, transaction)
+        self._store.fuse(rows, transaction)
+        return bool(polled or released or rows)
+
+    def seal(self, leaving: Collection[int] = ()) -> Transaction:
+        """All that has happened since the last call. `leaving` are shards about to be given up."""
+        transaction, self._transaction = self._transaction, Transaction()
+        journals = self._store.journals
+        self._run_timers(transaction)
+        self._exchange.flush(transaction)
+        unsettled = any(journal.unsettled for journal in journals.values()) or self._store.uncommitted > 0
+        saving = bool(leaving) or (unsettled and self._trust.due)
+        if saving:
+            self._trust.save(min(journals.keys() - set(leaving) or journals), transaction)
+        self._store.flush(transaction, self._note_positions(transaction), saving)
+        return transaction
+
+    def _run_timers(self, transaction: Transaction) -> None:
+        frontier = self._exchange.released_to
+        now = self._clock.now(self.fuser.newest_time, frontier, time.time())
+        # Their records bear the engine's newest time. After a move in a backlog, some shards are behind that.
+        if now > -math.inf and all(journal.reached <= frontier for journal in self._store.journals.values()):
+            self._ticks.run(lambda: self._store.expire(self.fuser.tick(now), transaction))
+            self.fuser.revisit(REVISITS)
+        self._sharing.run(self._trust.share)
+        if 0 in self._store.journals:  # every instance knows all ratings, and one publishes them
+            self._rating.run(self._ratings.look)
+            self._ratings.flush(transaction)
+        self._metrics.set_lag(self._inputs.lag())
+
+    def _note_positions(self, transaction: Transaction) -> set[int]:
+        """Returns the shards whose positions moved. The group gets a copy, which fences and shows lag."""
+        moved = set()
+        for partition, lane in self._inputs.lanes.items():
+            journal = self._store.journals[shard := reader_of(partition, self._shards)]
+            if journal.positions.get(partition) != lane.position:
+                journal.positions[partition] = transaction.offsets[partition] = lane.position
+                moved.add(shard)
+        for shard, inbox in self._exchange.inboxes.items():
+            if inbox.moved:
+                moved.add(shard)
+            bookmark = self._store.journals[shard].bookmark = inbox.bookmark()
+            transaction.offsets[inbox.partition] = bookmark["offset"]
+        return moved
