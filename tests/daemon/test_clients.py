@@ -4,6 +4,7 @@ import queue
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
+from uuid import UUID
 
 import pytest
 from kafka import KafkaProducer
@@ -78,6 +79,24 @@ def test_topics_are_created_once_with_their_settings(client, keep, name):
     assert wait_until(lambda: cluster.topics().get(name)) == 3
     assert cluster.cleanup_policy(name) == "compact"
     assert "eplication" in cluster.create(Topic(f"{name}.wide", 1, {}), 5)
+
+
+def test_a_topic_made_anew_has_another_id_and_both_clients_spell_it_alike(brokers, keep, traffic, name):
+    clusters = [
+        keep(client_for(DaemonSettings(brokers=brokers, client=client)).cluster())
+        for client in ("kafka-python", "confluent")
+    ]
+    traffic.create(name)
+    [first] = {cluster.topic_ids([name])[name] for cluster in clusters}
+    traffic.admin.delete_topics([name])[name].result()
+    wait_until(lambda: not traffic.partitions(name))
+    for cluster in clusters:
+        assert cluster.topic_ids([]) == {}
+        with pytest.raises(KafkaFaultError):
+            cluster.topic_ids([name])
+    traffic.create(name)
+    [second] = {cluster.topic_ids([name])[name] for cluster in clusters}
+    assert UUID(first) != UUID(second)
 
 
 def test_an_absent_broker_is_a_fault_and_no_hang(client_name):

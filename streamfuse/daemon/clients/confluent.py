@@ -1,12 +1,14 @@
 """The interface over confluent-kafka, which wraps librdkafka."""
 
 import logging
+import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from typing import Any
+from uuid import UUID
 
 from confluent_kafka import (
     OFFSET_END,
@@ -16,6 +18,7 @@ from confluent_kafka import (
     KafkaException,
     Message,
     Producer,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
@@ -106,6 +109,13 @@ class Cluster:
                     raise UserError(f"cannot log in to Kafka: {error.str()}")
         causes = [error.str() for error in self._errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
         raise KafkaFaultError(causes[-1] if causes else "no broker answers")
+
+    @_translated()
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
+        if not topics or _is_mock(self._admin.list_topics(timeout=self._timeout)):
+            return dict.fromkeys(topics)
+        answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=self._timeout)
+        return {topic: _id_text(answer.result().topic_id) for topic, answer in answers.items()}
 
     @_translated()
     def create(self, topic: Topic, replicas: int | None) -> str | None:
@@ -317,6 +327,12 @@ class Member:
 
 def _is_mock(metadata: Any) -> bool:
     return str(metadata.cluster_id).startswith("mockCluster")
+
+
+def _id_text(topic_id: Any) -> str | None:
+    """Brokers that have no ids give zeros."""
+    halves = struct.pack(">qq", topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits())
+    return str(UUID(bytes=halves)) if any(halves) else None
 
 
 def _batch(messages: list[Message]) -> Batch:

@@ -85,6 +85,13 @@ class Cluster(Protocol):
     def topics(self) -> dict[str, int]:
         """The number of partitions of each topic that we may see."""
 
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
+        """Each topic's id (KIP-516), which changes when a topic is deleted and made anew.
+
+        It is a UUID's text, the same from both clients, or None where brokers are older than Kafka 2.8.
+        A topic that does not exist is a fault.
+        """
+
     def create(self, topic: Topic, replicas: int | None) -> str | None:
         """Returns why it was refused, if it was. A topic that exists is no refusal."""
 

@@ -134,6 +134,15 @@ class Cluster:
         return {topic["name"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
 
     @_translated()
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
+        ids = {}
+        for topic in self._admin.describe_topics(list(topics)) if topics else ():
+            if topic["error_code"]:
+                raise errors.for_code(topic["error_code"])(topic["name"])
+            ids[topic["name"]] = str(topic["topic_id"]) if topic.get("topic_id") else None
+        return ids
+
+    @_translated()
     def create(self, topic: Topic, replicas: int | None) -> str | None:
         replicas = replicas or min(3, len(self._admin.describe_cluster()["brokers"]))
         new = {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": topic.config}
