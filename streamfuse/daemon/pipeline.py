@@ -17,7 +17,7 @@ from streamfuse.daemon.timers import Clock, Every, Ratings
 from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
-from streamfuse.formats.state import Assembler
+from streamfuse.state.documents import Assembler
 
 POLL_RECORDS = 4_000
 MOST_UNCOMMITTED = 25_000

@@ -19,7 +19,7 @@ from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.daemon.state.replay import read_all
 from streamfuse.daemon.timers import Every
 from streamfuse.daemon.topics import Topics
-from streamfuse.formats.state import Assembler, StateError
+from streamfuse.state.documents import Assembler, StateError
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from streamfuse.daemon.clients.interface import Partition, Record, Write
-from streamfuse.formats import state
+from streamfuse.state import documents
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +26,17 @@ class Transaction:
     forwarded: int = 0
     oldest_milliseconds: float = math.inf
 
-    def store(self, place: Partition, name: str, document: state.Document) -> list[bytes]:
+    def store(self, place: Partition, name: str, document: documents.Document) -> list[bytes]:
         """Returns the chunks."""
-        chunks = state.encode(name, document)
-        self.writes.append(Write(place.topic, state.chunk_keys(name, len(chunks)), chunks, place.number))
+        chunks = documents.encode(name, document)
+        self.writes.append(Write(place.topic, documents.chunk_keys(name, len(chunks)), chunks, place.number))
         self.stored_bytes[place.topic] += sum(map(len, chunks))
         return chunks
 
     def erase(self, place: Partition, name: str, chunks: int) -> None:
-        self.writes.append(Write(place.topic, state.chunk_keys(name, chunks), [None] * chunks, place.number))
+        self.writes.append(
+            Write(place.topic, documents.chunk_keys(name, chunks), [None] * chunks, place.number)
+        )
 
     def reject(self, topic: str, record: Record, reason: str, detail: str) -> None:
         log.warning("Rejected %s[%d] at offset %d: %s", *record[:3], detail)

@@ -8,7 +8,7 @@ from streamfuse.daemon.clients.interface import Batch, Partition, Record
 from streamfuse.daemon.metrics import Metrics
 from streamfuse.daemon.pipeline import Pipeline
 from streamfuse.daemon.settings import DaemonSettings
-from streamfuse.formats.state import Assembler
+from streamfuse.state.documents import Assembler
 
 SHARDS = 4
 STATE, FORWARDED, TRUST = (f"streamfuse.{part}" for part in ("state", "forwarded", "trust"))

@@ -13,7 +13,7 @@ from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.service import serve
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
-from streamfuse.formats import state
+from streamfuse.state import documents
 from tools.traffic import Traffic, wait_until
 
 
@@ -88,7 +88,7 @@ def test_expired_input_stops_it_unless_told_to_skip(daemon, traffic, name):
 
 def test_state_of_a_newer_release_is_never_overwritten(daemon, traffic, name, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(state, "FORMAT", 2)
+        newer.setattr(documents, "FORMAT", 2)
         with daemon() as metric:
             traffic.send(f"{name}.reports", [report()])
             wait_until(lambda: metric("held_reports") == 1)

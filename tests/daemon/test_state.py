@@ -13,7 +13,7 @@ from streamfuse.analysis.simulate import simulate
 from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow import inputs
 from streamfuse.daemon.state import outbox, store, trust
-from streamfuse.formats import state
+from streamfuse.state import documents
 from tests.daemon import format_1
 from tests.daemon.memory import STATE, Instance, Logs, settle
 from tools.traffic import payloads
@@ -25,7 +25,7 @@ def small_bounds(monkeypatch):
     monkeypatch.setattr(store, "PAGE_KEYS", 2)
     monkeypatch.setattr(outbox, "MOST_PUBLISHED", 20)
     monkeypatch.setattr(inputs, "HELD_ROWS", 500)
-    monkeypatch.setattr(state, "CHUNK_BYTES", 1_500)
+    monkeypatch.setattr(documents, "CHUNK_BYTES", 1_500)
     monkeypatch.setattr(trust, "BYTES_PER_SECOND", np.inf)
 
 
@@ -165,8 +165,8 @@ def test_documents_come_back_from_their_chunks(shape, dtype):
     random_bytes = np.random.default_rng(0).integers(0, 2, 50_000, np.uint8)
     array = np.frombuffer(random_bytes, dtype, int(np.prod(shape))).reshape(shape)[::-1]
     plain = [None, True, 1, 1.0, 2**64 - 1, -np.inf, "é#", b"\xff", {1: 2}]
-    read, chunks = state.Assembler("here"), state.encode("a#b", {"array": array, "plain": plain})
-    for offset, chunk in enumerate(zip(state.chunk_keys("a#b", len(chunks)), chunks, strict=True)):
+    read, chunks = documents.Assembler("here"), documents.encode("a#b", {"array": array, "plain": plain})
+    for offset, chunk in enumerate(zip(documents.chunk_keys("a#b", len(chunks)), chunks, strict=True)):
         read.add(offset, *chunk)
     document = read.documents["a#b"].decode()
     assert repr(document["plain"]) == repr(plain)
@@ -194,14 +194,14 @@ def test_damaged_or_newer_state_is_refused(damage, message):
     logs.records[Partition(STATE, victim.partition)][victim.offset] = victim._replace(
         value=damage(victim.value)
     )
-    with pytest.raises(state.StateError, match=message):
+    with pytest.raises(documents.StateError, match=message):
         Instance(logs)
 
 
 def test_state_that_passes_the_limits_is_refused_and_not_cut_down():
     logs = fed(simulate(24, 2, 2).reports)
     settle(Instance(logs))
-    with pytest.raises(state.StateError, match="does not fit this instance's limits"):
+    with pytest.raises(documents.StateError, match="does not fit this instance's limits"):
         Instance(logs, limits={"entities": 10})
 
 

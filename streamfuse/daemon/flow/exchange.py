@@ -17,7 +17,7 @@ from streamfuse.daemon.flow.inbox import Inbox, parcel
 from streamfuse.daemon.flow.inputs import HELD_ROWS, STEP_ROWS
 from streamfuse.daemon.flow.rows import NO_ROWS, SHARD, Rows
 from streamfuse.daemon.transaction import Transaction
-from streamfuse.formats.state import Document
+from streamfuse.state.documents import Document
 
 HEARTBEAT_SECONDS = 1.0
 LEAD_ROWS, LEAD_COMMITS = 40_000, 20

@@ -12,7 +12,7 @@ import numpy as np
 from streamfuse.daemon.clients.interface import Batch, Partition, Record
 from streamfuse.daemon.flow.rows import DELETES, NO_ROWS, SIZE, Rows
 from streamfuse.daemon.transaction import Transaction
-from streamfuse.formats.state import Assembler, Document, StateError
+from streamfuse.state.documents import Assembler, Document, StateError
 
 
 def parcel(rows: Rows) -> Document:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.daemon.clients.interface import Batch, Record
-from streamfuse.formats.state import Document
+from streamfuse.state.documents import Document
 
 ENTITY, ATTRIBUTE, SOURCE, VALUE, BATCH = range(5)
 TIME, ORDER, SHARD, SIZE, DELETES, PLACE = range(6)

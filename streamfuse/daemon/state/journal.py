@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.transaction import Transaction
-from streamfuse.formats.state import Assembler, Document, StateError
+from streamfuse.state.documents import Assembler, Document, StateError
 
 ENTRY_WEIGHT = 50
 """Reading an entry back costs about as much as replaying so many reports."""

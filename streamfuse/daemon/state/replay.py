@@ -11,7 +11,7 @@ from streamfuse.daemon.clients.interface import KafkaFaultError, Partition, Read
 from streamfuse.daemon.state.journal import Journal
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import Key, Refusal, Reports
-from streamfuse.formats.state import Assembler, Document, StateError
+from streamfuse.state.documents import Assembler, Document, StateError
 
 log = logging.getLogger(__name__)
 

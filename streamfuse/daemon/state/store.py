@@ -14,7 +14,7 @@ from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import FusedValues, Key
-from streamfuse.formats.state import Assembler, Document
+from streamfuse.state.documents import Assembler, Document
 
 STATE_SHARE = 0.9
 """Snapshots wait while state has taken more than this share of the input's bytes."""

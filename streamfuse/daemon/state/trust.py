@@ -11,7 +11,7 @@ from streamfuse.daemon.clients.interface import Partition, Record
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import Features
-from streamfuse.formats.state import Assembler, Document
+from streamfuse.state.documents import Assembler, Document
 
 FEATURES, TOTALS = "features/", "totals/"
 BYTES_PER_SECOND = 200_000

@@ -12,6 +12,7 @@ import numpy as np
 import zstandard
 
 from streamfuse.errors import UserError, quoted
+from streamfuse.state.columns import Document as Document
 
 FORMAT = 1
 CHUNK_BYTES = 1 << 19
@@ -20,8 +21,6 @@ CHUNK_BYTES = 1 << 19
 _MAGIC = b"SFUSE"
 _HEADER = struct.Struct(">5sHII")  # magic, format, number of chunks, CRC-32 of the name and the whole body
 _ARRAY = 1
-
-Document = dict[str, Any]
 
 
 class StateError(UserError):
@@ -33,12 +32,13 @@ def chunk_keys(name: str, count: int) -> list[bytes]:
     return [f"{name}#{index}".encode() for index in range(count)]
 
 
-def encode(name: str, document: Document) -> list[bytes]:
-    """The values for `chunk_keys`. A document holds JSON's types, bytes and numpy arrays."""
+def encode(name: str, document: Document, chunk_bytes: int | None = None) -> list[bytes]:
+    """The values for `chunk_keys`. Each has a header, and at most `chunk_bytes` of the body."""
+    size = min(chunk_bytes or CHUNK_BYTES, CHUNK_BYTES)
     body = zstandard.compress(msgpack.packb(document, default=_pack_array), 1)
-    starts = range(0, len(body), CHUNK_BYTES)
+    starts = range(0, len(body), size)
     header = _HEADER.pack(_MAGIC, FORMAT, len(starts), _checksum(name, body))
-    return [header + body[start : start + CHUNK_BYTES] for start in starts]
+    return [header + body[start : start + size] for start in starts]
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""The stored format: what was reported, published and learned, by name. It knows no engine."""
