@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Document = dict[str, Any]
 """It holds JSON's types, bytes and numpy arrays."""
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Values = Floats | list[Any]
@@ -55,7 +56,7 @@ def plain(values: Values) -> list[Any]:
     return [None if value != value else value for value in values.tolist()]
 
 
-def values_from(numbers: Floats, is_label: NDArray[np.bool_], labels: Sequence[Any]) -> Values:
+def values_from(numbers: Floats, is_label: Flags, labels: Sequence[Any]) -> Values:
     """Values from numbers of which some are indexes into `labels`. NaN is no value."""
     if not is_label.any():
         return numbers

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.state.columns import Columns, Document, Floats, Integers, Values, optional, picked
+from streamfuse.state.columns import Columns, Document, Flags, Floats, Integers, Values, optional, picked
 
 
 class Nature(NamedTuple):
@@ -32,7 +32,9 @@ class Attributes(Columns):
 
     @classmethod
     def of(cls, natures: dict[str, Nature]) -> "Attributes":
-        return cls(list(natures), *([each[part] for each in natures.values()] for part in range(3)))
+        return cls(
+            list(natures), *([getattr(one, part) for one in natures.values()] for part in Nature._fields)
+        )
 
     def natures(self) -> dict[str, Nature]:
         return dict(zip(self.name, map(Nature, self.kind, self.static, self.settled), strict=True))
@@ -125,6 +127,7 @@ class Page:
         is_source = np.array([name is not None for name in self.sources], bool)[self.held.source]
         return np.unique(self.held.entity[self._follows() & is_source])
 
-    def _follows(self) -> np.typing.NDArray[np.bool_]:
+    def _follows(self) -> Flags:
         """For each held report, whether the one before it is by the same source on the same entity."""
-        return (np.diff(self.held.entity, prepend=-1) == 0) & (np.diff(self.held.source, prepend=-1) == 0)
+        steps = np.diff([self.held.entity, self.held.source], prepend=-1)
+        return np.asarray(~steps.any(axis=0))
