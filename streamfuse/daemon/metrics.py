@@ -16,7 +16,7 @@ class Metrics:
         self.consumed = self._counter("records_consumed", "Input records read.", "topic")
         self.rejected = self._counter("records_rejected", "Records sent to the rejected topic.", "reason")
         self.tombstones = self._counter("tombstones_consumed", "Input records without a value.")
-        self.forwarded = self._counter("reports_forwarded", "Reports passed on to another instance.")
+        self.forwarded = self._counter("reports_forwarded", "Reports sent to their shard through Kafka.")
         self.published = self._counter("values_published", "Fused values written.")
         self.deleted = self._counter("entities_deleted", "Entities that expired or were deleted.")
         self.commits = self._counter("commits", "Transactions, committed or aborted.", "outcome")

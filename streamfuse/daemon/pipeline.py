@@ -5,9 +5,11 @@ import time
 from collections.abc import Collection
 
 from streamfuse.daemon.clients.interface import Cluster, OffsetGoneError, Partition, Reader
+from streamfuse.daemon.flow.deletions import unmatched
 from streamfuse.daemon.flow.exchange import Exchange
 from streamfuse.daemon.flow.inputs import Inputs, reader_of
 from streamfuse.daemon.flow.intake import Intake, Rejection
+from streamfuse.daemon.flow.rejections import Rejections
 from streamfuse.daemon.flow.rows import NO_ROWS
 from streamfuse.daemon.metrics import Metrics
 from streamfuse.daemon.settings import DaemonSettings
@@ -28,7 +30,13 @@ TICK_SECONDS = 0.5
 
 class Pipeline:
     def __init__(
-        self, settings: DaemonSettings, shards: int, cluster: Cluster, reader: Reader, metrics: Metrics
+        self,
+        settings: DaemonSettings,
+        shards: int,
+        cluster: Cluster,
+        reader: Reader,
+        rereader: Reader,
+        metrics: Metrics,
     ) -> None:
         self._shards, self._cluster, self._reader, self._metrics = shards, cluster, reader, metrics
         self._topics = topics = Topics(settings)
@@ -36,7 +44,8 @@ class Pipeline:
         self._inputs = Inputs(
             reader, Intake(settings.decoder(), topics, shards, metrics), settings.skip_expired
         )
-        self._exchange = Exchange(reader, topics.forwarded, shards, 3 * settings.session_timeout)
+        self._exchange = Exchange(cluster, reader, topics.forwarded, shards, 3 * settings.session_timeout)
+        self._rejections = Rejections(cluster, rereader, topics.rejected, settings.session_timeout)
         self._store = Store(self.fuser, topics, shards)
         self._trust = Trust(self.fuser, topics.trust, settings.ratings_interval)
         self._ratings = Ratings(self.fuser, topics.ratings)
@@ -112,14 +121,16 @@ class Pipeline:
         self._trust.receive(polled.get(self._trust.place, []))
 
         transaction, accepting = self._transaction, self._exchange.accepting
-        released, asides = self._inputs.release() if accepting else (NO_ROWS, [])
+        released, asides = self._inputs.release(self._exchange.waiting) if accepting else (NO_ROWS, [])
         for aside in asides:
             if isinstance(aside, Rejection):
                 transaction.reject(self._topics.rejected, *aside)
             else:
                 self._trust.set_features(aside.source, aside.features, transaction)
         rows = self._exchange.route(released, self._inputs.frontier if accepting else None, transaction)
-        self._store.fuse(rows, transaction)
+        self._rejections.write(rows, refusals := unmatched(rows, self.fuser), transaction)
+        rows = rows.without([refusal.row for refusal in refusals])
+        self._rejections.write(rows, self._store.fuse(rows, transaction), transaction)
         return bool(polled or released or rows)
 
     def seal(self, leaving: Collection[int] = ()) -> Transaction:

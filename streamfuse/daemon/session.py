@@ -49,8 +49,8 @@ class Session:
                 client.writer(identity), self._group, self._topics, monitor.metrics, timeout
             )
             self._committer = stack.enter_context(closing(committer))
-            reader = stack.enter_context(closing(client.reader()))
-            self._pipeline = Pipeline(settings, shards, self._cluster, reader, monitor.metrics)
+            reader, rereader = (stack.enter_context(closing(client.reader())) for _ in range(2))
+            self._pipeline = Pipeline(settings, shards, self._cluster, reader, rereader, monitor.metrics)
             self._resources = stack.pop_all()
         self._shards = shards
         self._settled: frozenset[int] | None = None

@@ -23,6 +23,7 @@ REASONS = (
     "time",
     "future",
     "features",
+    "deletion",
 )
 MISSING: Any = object()
 """Stands for a field that is not there, which differs from one that is null."""

@@ -84,7 +84,7 @@ class Instance:
     def __init__(self, logs, shards=range(SHARDS), poll=200, **settings):
         self.logs, self.reader = logs, Reader(logs, poll)
         settings = DaemonSettings(**{"inputs": ["in*"], "ratings_interval": 1e-9} | settings)
-        self.pipeline = Pipeline(settings, SHARDS, logs, self.reader, Metrics())
+        self.pipeline = Pipeline(settings, SHARDS, logs, self.reader, Reader(logs, poll), Metrics())
         self.fuser = self.pipeline.fuser
         self.take(shards)
 

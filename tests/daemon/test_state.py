@@ -89,9 +89,8 @@ def test_values_and_tombstones_that_wait_for_a_later_commit_survive_a_crash():
     settle(instance := Instance(logs))
     for number in range(90):
         topic = "streamfuse.deletions" if number % 2 else "in"
-        logs.append(
-            (topic, 0), {"entity": f"e{number}", "source": "s", "value": 9.5}, None, None, 1.7e12 + 1e6
-        )
+        told = {"entity": f"e{number}"} | ({} if number % 2 else {"source": "s", "value": 9.5})
+        logs.append((topic, 0), told, None, None, 1.7e12 + 1e6)
     before = len(logs.of("streamfuse.fused"))
     instance.turn(5)
     assert len(logs.of("streamfuse.fused")) == before + 20

@@ -3,39 +3,14 @@
 import math
 import time
 from dataclasses import dataclass
-from itertools import compress
-from operator import is_not
 
-import msgpack
 import numpy as np
 
-from streamfuse.daemon.clients.interface import Batch, Partition, Record
-from streamfuse.daemon.flow.rows import DELETES, NO_ROWS, SIZE, Rows
+from streamfuse.daemon.clients.interface import Partition, Record
+from streamfuse.daemon.flow.parcel import unpack
+from streamfuse.daemon.flow.rows import NO_ROWS, Rows
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.state.documents import Assembler, Document, StateError
-
-
-def parcel(rows: Rows) -> Document:
-    """Rows as they are forwarded. Their records go along, packed, since only the engine can refuse some."""
-    records = rows.records()
-    first = np.fromiter(map(is_not, records, [None, *records]), bool, len(records))
-    return rows.document() | {
-        "order": rows.order.tolist(),
-        "size": float(rows.numbers[SIZE].mean()),
-        "milliseconds": records[0].milliseconds,
-        "records": msgpack.packb(list(compress(records, first.tolist()))),
-        "origins": (first.cumsum() - 1).tolist(),
-    }
-
-
-def _unpacked(parcel: Document, shard: int) -> Rows:
-    packed = parcel["records"]
-    batch = Batch([], [], parcel["milliseconds"], lambda: list(map(Record._make, msgpack.unpackb(packed))))
-    cells = [parcel[name] for name in ("entity", "attribute", "source", "value")]
-    numbers = (parcel["time"], parcel["order"], shard, parcel["size"], False, parcel["origins"])
-    rows = Rows.of(cells, batch, numbers)
-    rows.numbers[DELETES, parcel["deletes"]] = True
-    return rows
 
 
 @dataclass(slots=True)
@@ -51,20 +26,23 @@ class Inbox:
         self.read: int = max(bookmark["offset"] if bookmark else 0, held.start)
         if self.read > held.stop:
             raise StateError(str(partition), "is damaged: the topic was made anew")
-        self.end_at_start = held.stop
+        self.end = held.stop
+        """All that was forwarded before this instance took on its present shards lies before this offset."""
         self.paused = False
         self.moved = False
         """Whether it has given rows since the last bookmark."""
         self.frontiers = np.full(shards, -math.inf)
         """By shard: up to what event time the inputs that it reads have been forwarded."""
         self.heard = np.full(shards, time.monotonic())
+        self.waiting: dict[Partition, float] = {}
+        """The input partitions that have rows here, each with the order of its last."""
         self._done: dict[int, int] = dict(bookmark["done"]) if bookmark else {}
         self._parcels: dict[int, _Parcel] = {}
         self._assembler = Assembler(str(partition))
 
     @property
     def held(self) -> int:
-        return sum(len(waiting.rows) for waiting in self._parcels.values())
+        return sum(len(parcel.rows) for parcel in self._parcels.values())
 
     def bookmark(self) -> Document:
         """Where to read from again, and how many rows of each parcel from there on were fused."""
@@ -83,14 +61,14 @@ class Inbox:
             stored = documents.pop(name)
             message = stored.decode()
             # That a sender had no backlog before this shard was restored says nothing about now.
-            if message["frontier"] < math.inf or record.offset >= self.end_at_start:
+            if message["frontier"] < math.inf or record.offset >= self.end:
                 self.frontiers[message["senders"]] = message["frontier"]
                 self.heard[message["senders"]] = time.monotonic()
             if "rows" in message:
-                _, rows = _unpacked(message["rows"], self.partition.number).cut(
-                    self._done.get(stored.offset, 0)
-                )
+                rows = unpack(message["rows"], self.partition.number)
+                _, rows = rows.cut(self._done.get(stored.offset, 0))
                 if rows:
+                    self._queue(rows)
                     self._parcels[stored.offset] = _Parcel(name, stored.count, rows)
         self.read = records[-1].offset + 1
 
@@ -108,13 +86,22 @@ class Inbox:
     def release(self, frontier: float, transaction: Transaction) -> list[Rows]:
         """A parcel that is used up gets a tombstone, so Kafka keeps it for as long as it is needed."""
         released = []
-        for offset, waiting in list(self._parcels.items()):
-            if waiting.rows.order[0] <= frontier:
-                rows, waiting.rows = waiting.rows.cut(waiting.rows.due(frontier))
+        for offset, parcel in list(self._parcels.items()):
+            if parcel.rows.order[0] <= frontier:
+                rows, parcel.rows = parcel.rows.cut(parcel.rows.due(frontier))
                 released.append(rows)
                 self.moved = True
                 self._done[offset] = self._done.get(offset, 0) + len(rows)
-                if waiting.rows is NO_ROWS:
-                    transaction.erase(self.partition, waiting.name, waiting.chunks)
+                if parcel.rows is NO_ROWS:
+                    transaction.erase(self.partition, parcel.name, parcel.chunks)
                     del self._parcels[offset]
+        self.waiting = {partition: last for partition, last in self.waiting.items() if last > frontier}
         return released
+
+    def _queue(self, rows: Rows) -> None:
+        """Whatever its time, a row takes its turn after those from its partition that are already here."""
+        partitions, index = rows.partitions()
+        last = np.array([self.waiting.get(partition, -math.inf) for partition in partitions])
+        np.maximum.accumulate(np.maximum(rows.order, last[index]), out=rows.order)
+        np.maximum.at(last, index, rows.order)
+        self.waiting.update(zip(partitions, last.tolist(), strict=True))

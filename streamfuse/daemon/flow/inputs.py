@@ -64,7 +64,7 @@ class Inputs:
         share = max(HELD_ROWS // max(1, len(self.lanes)), 100)
         for partition, lane in self.lanes.items():
             if batch := polled.get(partition):
-                lane.add(*self._intake.read(partition.topic, batch), read=batch.offsets[-1] + 1)
+                lane.add(*self._intake.read(partition, batch), read=batch.offsets[-1] + 1)
             lane.end = max(lane.end, self._reader.end(partition) or 0)
             if lane.read < lane.end:
                 lane.read = max(lane.read, self._reader.position(partition) or 0)
@@ -75,18 +75,22 @@ class Inputs:
                 lane.paused = pause
                 self._reader.pause(partition, pause)
 
-    def release(self) -> tuple[Rows, list[Aside]]:
-        """The rows that no unread record should come before."""
+    def release(self, waiting: Mapping[Partition, float]) -> tuple[Rows, list[Aside]]:
+        """The rows that no unread record should come before.
+
+        A partition in `waiting` gives none, and holds the others at its time.
+        """
         live = time.time() - LIVE_SECONDS
-        frontier = math.inf
-        for lane in self.lanes.values():
+        frontier = min(waiting.values(), default=math.inf)
+        lanes = [lane for partition, lane in self.lanes.items() if partition not in waiting]
+        for lane in lanes:
             if lane.read < lane.end and lane.reached < live and lane.starved < PATIENCE_SECONDS:
                 # A lane paused by bad records alone must give up the few rows before them.
                 frontier = min(frontier, lane.rows.order[-1] if lane.paused and lane.rows else lane.reached)
             if len(lane.rows) > STEP_ROWS:
                 frontier = min(frontier, lane.rows.order[STEP_ROWS])
         self.frontier = float(frontier) if frontier < live else math.inf
-        released = [lane.release(frontier) for lane in self.lanes.values() if lane.held]
+        released = [lane.release(frontier) for lane in lanes if lane.held]
         return Rows.merged([rows for rows, _ in released]), [one for _, asides in released for one in asides]
 
     def lag(self) -> dict[tuple[str, int], int]:

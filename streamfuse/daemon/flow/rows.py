@@ -8,10 +8,10 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.daemon.clients.interface import Batch, Record
+from streamfuse.daemon.clients.interface import Batch, Partition
 from streamfuse.state.documents import Document
 
-ENTITY, ATTRIBUTE, SOURCE, VALUE, BATCH = range(5)
+ENTITY, ATTRIBUTE, SOURCE, VALUE, ORIGIN = range(5)
 TIME, ORDER, SHARD, SIZE, DELETES, PLACE = range(6)
 
 
@@ -20,11 +20,23 @@ def shards_of(entities: Sequence[str], count: int) -> NDArray[np.int64]:
     return np.fromiter(map(crc32, map(str.encode, entities)), np.int64, len(entities)) % count
 
 
+@dataclass(slots=True, eq=False)
+class Origin:
+    """Some records of one input partition."""
+
+    partition: Partition
+    offsets: Sequence[int]
+    milliseconds: int
+    """Kafka's timestamp of the first, or -1."""
+    batch: Batch | None = None
+    """The records themselves, unless their rows were forwarded."""
+
+
 @dataclass(slots=True)
 class Rows:
     """Two blocks of columns, so that cutting and merging cost few calls.
 
-    A row came in the record at PLACE in BATCH, and SIZE is its share of that record's bytes. ORDER is the
+    A row came in the record at PLACE in ORIGIN, and SIZE is its share of that record's bytes. ORDER is the
     time by which it is merged with rows from elsewhere.
     """
 
@@ -32,11 +44,11 @@ class Rows:
     numbers: NDArray[np.float64]
 
     @classmethod
-    def of(cls, cells: Sequence[Any], batch: Batch | None, numbers: Sequence[Any]) -> "Rows":
-        """A number may stand for its whole column."""
+    def of(cls, cells: Sequence[Any], origin: Any, numbers: Sequence[Any]) -> "Rows":
+        """One origin, or one number, may stand for its whole column."""
         count = len(cells[ENTITY])
         rows = cls(np.empty((5, count), object), np.empty((6, count)))
-        rows.cells[BATCH].fill(batch)
+        rows.cells[ORIGIN] = origin
         for column, given in enumerate(cells):
             rows.cells[column] = np.fromiter(given, object, count)
         for column, given in enumerate(numbers):
@@ -49,13 +61,13 @@ class Rows:
         keys: Sequence[tuple[str, str]],
         shards: int,
         time: Any,
-        batch: Batch | None = None,
+        origin: Origin | None = None,
         places: Any = 0,
     ) -> "Rows":
         entity, attribute = [key[0] for key in keys], [key[1] for key in keys]
         nothing = [None] * len(keys)
         cells = (entity, attribute, nothing, nothing)
-        return cls.of(cells, batch, (time, time, shards_of(entity, shards), 0, True, places))
+        return cls.of(cells, origin, (time, time, shards_of(entity, shards), 0, True, places))
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -78,17 +90,23 @@ class Rows:
         return int(self.cells.shape[1])
 
     def offset(self, row: int) -> int:
-        return int(self.cells[BATCH, row].offsets[int(self.numbers[PLACE, row])])
+        return int(self.cells[ORIGIN, row].offsets[int(self.numbers[PLACE, row])])
 
-    def records(self) -> list[Record]:
-        origins = zip(self.cells[BATCH].tolist(), self.numbers[PLACE].astype(int).tolist(), strict=True)
-        return [batch.records[place] for batch, place in origins]
+    def partitions(self) -> tuple[list[Partition], NDArray[np.intp]]:
+        """The input partitions that the rows came from, and each row's index among them."""
+        origins = self.cells[ORIGIN].tolist()
+        found: dict[Partition, int] = {}
+        index = {each: found.setdefault(each.partition, len(found)) for each in dict.fromkeys(origins)}
+        return list(found), np.fromiter(map(index.__getitem__, origins), np.intp, len(origins))
 
     def take(self, rows: NDArray[np.intp]) -> "Rows":
         return Rows(self.cells.take(rows, axis=1), self.numbers.take(rows, axis=1))
 
     def where(self, wanted: NDArray[np.bool_]) -> "Rows":
         return self.take(np.flatnonzero(wanted))
+
+    def without(self, rows: Sequence[int]) -> "Rows":
+        return self.take(np.delete(np.arange(len(self)), rows)) if rows else self
 
     def cut(self, count: int) -> tuple["Rows", "Rows"]:
         if count in (0, len(self)):  # an empty view would keep all the rows alive
@@ -110,7 +128,7 @@ class Rows:
 
     def document(self) -> Document:
         """What the engine needs of the rows."""
-        entity, attribute, source, value = self.cells[:BATCH].tolist()
+        entity, attribute, source, value = self.cells[:ORIGIN].tolist()
         return {
             "entity": entity,
             "attribute": attribute,

@@ -6,14 +6,14 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from streamfuse.daemon.clients.interface import Partition
-from streamfuse.daemon.flow.rows import BATCH, DELETES, SIZE, SOURCE, Rows, shards_of
+from streamfuse.daemon.flow.rows import DELETES, ORIGIN, SIZE, SOURCE, Rows, shards_of
 from streamfuse.daemon.state.journal import Journal
 from streamfuse.daemon.state.outbox import Outbox
 from streamfuse.daemon.state.replay import apply, as_keys, replay
 from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
-from streamfuse.engine.records import FusedValues, Key
+from streamfuse.engine.records import FusedValues, Key, Refusal
 from streamfuse.state.documents import Assembler, Document
 
 STATE_SHARE = 0.9
@@ -48,18 +48,15 @@ class Store:
         for shard in shards:
             self._fuser.delete(as_keys(self.journals.pop(shard).keys))
 
-    def fuse(self, rows: Rows, transaction: Transaction) -> None:
+    def fuse(self, rows: Rows, transaction: Transaction) -> list[Refusal]:
         if not rows:
-            return
-        if refusals := apply(self._fuser, rows.document()):
-            refused = np.array([refusal.row for refusal in refusals])
-            pairs = zip(rows.take(refused).records(), refusals, strict=True)
-            for record, (_, reason, detail) in {pair[0][:3]: pair for pair in pairs}.values():
-                transaction.reject(self._topics.rejected, record, reason, detail)
-            rows = rows.take(np.delete(np.arange(len(rows)), refused))
-        if rows and (stamp := rows.cells[BATCH, 0].milliseconds) >= 0:
+            return []
+        refusals = apply(self._fuser, rows.document())
+        rows = rows.without([refusal.row for refusal in refusals])
+        if rows and (stamp := rows.cells[ORIGIN, 0].milliseconds) >= 0:
             transaction.oldest_milliseconds = min(transaction.oldest_milliseconds, stamp)
         self._note(rows, transaction)
+        return refusals
 
     def expire(self, keys: Sequence[Key], transaction: Transaction) -> None:
         """For entities that the engine has deleted by itself."""
