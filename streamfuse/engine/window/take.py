@@ -68,11 +68,14 @@ def take(
         slot -= 1
     previous = reports[voice_index, max(slot - 1, 0)]
     if slot > 0 and previous.value == value and time <= previous.until and not source.is_truth:
-        window.ledger.duplicates += 1
-        return False
+        if time == previous.time or time == previous.until:
+            window.ledger.duplicates += 1
+            return False
+        return True  # a report of its own, inside a run of repeats that already says as much
     behind = time < voice.heard and (slot == 0 or math.isnan(value))
     if behind and (voice.held in (0, HELD_REPORTS) or math.isnan(value) or previous.is_settled):
         window.ledger.late += 1
+        source.reports += learning
         return False
     entity.time = max(entity.time, time)
     if math.isnan(value):
