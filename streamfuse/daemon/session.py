@@ -16,10 +16,9 @@ from streamfuse.daemon.http.server import Monitor
 from streamfuse.daemon.membership import Membership
 from streamfuse.daemon.pipeline import Pipeline
 from streamfuse.daemon.settings import DaemonSettings
-from streamfuse.daemon.state.replay import read_all
+from streamfuse.daemon.state.reading import Reading
 from streamfuse.daemon.timers import Every
 from streamfuse.daemon.topics import Topics
-from streamfuse.state.documents import Assembler, StateError
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +81,7 @@ class Session:
             self._part()
 
     def _part(self) -> None:
-        """Loading windows is quicker than replaying reports, so long journals are cut short first."""
+        """Loading pages is quicker than replaying reports, so long journals are cut short first."""
         self._monitor.waiting_for = "stopping"
         deadline = time.monotonic() + PARTING_SECONDS
         while self._pipeline.hurry_snapshots() and time.monotonic() < deadline:
@@ -120,7 +119,7 @@ class Session:
                 self._monitor.waiting_for = "restoring state"
                 with self._monitor.metrics.restores.time():
                     self._restore(gained, shards)
-            self._pipeline.find_inputs()
+            self._pipeline.resume()
             self._settled, self._monitor.waiting_for = shards, None
             self._monitor.metrics.rebalances.inc()
             self._monitor.metrics.shards.set(len(shards))
@@ -134,19 +133,14 @@ class Session:
             if self._stop.is_set() or self._group.shards != shards:
                 raise _CancelledError
 
-        def read(place: Partition) -> Assembler:
-            found = read_all(reader, place, bounds[place], self._settings.session_timeout, pulse)
-            if bounds[place].start > 0 and not found.documents:
-                raise StateError(str(place), "is damaged: its records were deleted")
-            return found
-
         topics = self._topics
         trust = Partition(topics.trust, 0)
         places = [Partition(topic, shard) for topic in (topics.state, topics.forwarded) for shard in gained]
         bounds = self._cluster.bounds([trust, *places])
         with closing(self._client.reader()) as reader:
-            self._pipeline.follow_trust(read(trust), bounds[trust].stop)
+            reading = Reading(reader, self._settings.session_timeout, pulse)
+            self._pipeline.follow_trust(reading.whole(trust, bounds[trust]), bounds[trust].stop)
             for shard in sorted(gained):
                 pulse()
-                state = read(Partition(topics.state, shard))
+                state = reading.journal(place := Partition(topics.state, shard), bounds[place])
                 self._pipeline.open(shard, state, bounds[Partition(topics.forwarded, shard)])

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from streamfuse.daemon.clients.interface import Write
@@ -46,7 +46,7 @@ class Ratings:
     def __init__(self, fuser: Fuser, topic: str) -> None:
         self._fuser, self._topic = fuser, topic
         self._sent: dict[tuple[str, str], int] = {}
-        self._waiting: dict[tuple[str, str], bytes] = {}
+        self._waiting: dict[tuple[str, str], bytes | None] = {}
 
     def look(self) -> None:
         for rating in self._fuser.ratings():
@@ -54,6 +54,12 @@ class Ratings:
             if self._sent.get(key) != digest:
                 # A copy, since each result of orjson holds kilobytes.
                 self._sent[key], self._waiting[key] = digest, bytes(memoryview(encode_rating(rating)))
+
+    def withdraw(self, keys: Iterable[tuple[str, str]]) -> None:
+        """Tombstones the ratings of these sources, each with its attribute."""
+        for key in keys:
+            self._sent.pop(key, None)
+            self._waiting[key] = None
 
     def flush(self, transaction: Transaction) -> None:
         if keys := list(islice(self._waiting, MOST_RATINGS)):

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamfuse.engine.batch import Ids, estimate_all
+from streamfuse.engine.carried import Carried
 from streamfuse.engine.kinds import ValueReader
 from streamfuse.engine.records import Key, Value
 from streamfuse.engine.settings import AttributeSettings, FusionSettings, Kind
 from streamfuse.engine.store import Store, raw
 from streamfuse.engine.vocabulary import Vocabulary, either_order
 from streamfuse.engine.window.layout import ENTITY
+from streamfuse.state.evidence import Nature
 from streamfuse.trust.estimates import blank_attribute, blank_source
 from streamfuse.trust.records import LISTED_STEPS, NOBODY
 
@@ -37,12 +39,21 @@ class Attribute:
     sources: dict[str | None, int] = field(default_factory=dict)
     """None names the known truths."""
 
+    @property
+    def nature(self) -> Nature:
+        return Nature(
+            self.kind if self.is_settled or self.first_reports else None,
+            self.settings.static,
+            self.is_settled,
+        )
+
 
 class Catalog:
     def __init__(self, settings: FusionSettings) -> None:
         self.settings = settings
         self.store = Store(settings.limits.sources_per_entity)
         self.vocabulary = Vocabulary(self.store)
+        self.carried = Carried()
         self.attributes: dict[str, Attribute] = {}
         self.attribute_names: list[str] = []
         self.source_names: list[str | None] = []
@@ -154,4 +165,5 @@ class Catalog:
             del self.attributes[key.attribute].entities[key.entity]
             self.entity_names[entity] = ""
             self._free_entities.append(entity)
+        self.carried.end(np.asarray(entities, np.int64))
         raw(self.store.entities)[entities] = raw(np.zeros(1, ENTITY))

@@ -1,11 +1,14 @@
 """The engine's public face: reports in, fused values and ratings out."""
 
+import logging
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from typing import cast, get_args
 
 import numpy as np
 
-from streamfuse.engine import batch, experience, outputs, snapshots
+from streamfuse.engine import batch, experience, idle, outputs, pages, snapshots
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.intake import Intake, familiar_row, next_change_of_kind
 from streamfuse.engine.kinds import NOT_A_NUMBER
@@ -23,12 +26,18 @@ from streamfuse.engine.records import (
     Status,
     Value,
 )
-from streamfuse.engine.settings import FusionSettings, Kind
-from streamfuse.engine.snapshots import Snapshot
+from streamfuse.engine.settings import FusionSettings, Kind, Limits
 from streamfuse.engine.training.trainer import Trainer
 from streamfuse.engine.window.layout import ANSWER, COUNTERS
-from streamfuse.model.jit import cache_folder
+from streamfuse.model import jit
+from streamfuse.state.columns import picked
+from streamfuse.state.evidence import Nature, Page
+from streamfuse.state.experience import Experience
 from streamfuse.trust.optimizer import LearnerReport
+
+log = logging.getLogger(__name__)
+
+NO_LIMITS = Limits(attributes=sys.maxsize, entities=sys.maxsize, sources=sys.maxsize)
 
 
 class Fuser:
@@ -38,6 +47,9 @@ class Fuser:
     It is not thread-safe. With `every_change`, `drain` gives every change and not only each entity's last.
     """
 
+    layout = snapshots.LAYOUT
+    """A digest of the cache in its pages. Pages of another layout are rebuilt, which takes longer."""
+
     def __init__(self, settings: FusionSettings | None = None, *, every_change: bool = False) -> None:
         self._catalog = Catalog(settings or FusionSettings())
         self._store = self._catalog.store
@@ -45,6 +57,7 @@ class Fuser:
         self._every_change = every_change
         self._ready: list[FusedValues] = []
         self._now = ALWAYS
+        self._on_forgotten_sources: Callable[[list[tuple[str, str]]], None] = lambda sources: None
 
     @staticmethod
     def compile() -> None:
@@ -59,7 +72,7 @@ class Fuser:
 
     @staticmethod
     def is_compiled() -> bool:
-        return any(cache_folder().glob("*take_rows*.nbc"))
+        return any(jit.cache_folder().glob("*take_rows*.nbc"))
 
     def report(
         self, entity: str, source: str | None, value: Value, time: float, attribute: str = NO_ATTRIBUTE
@@ -78,18 +91,22 @@ class Fuser:
         """Take a known truth. Without a time it is a fixed fact."""
         return self.report(entity, None, value, time, attribute)
 
-    def ingest(self, reports: Reports, learn: bool = True) -> list[Refusal]:
-        """Take rows in their order. Without `learn` they only fill windows, as a replay must."""
-        refusals: list[Refusal] = []
-        start = 0
-        while change := next_change_of_kind(self._catalog, reports.rows_from(start)):
-            length, attribute, kind = change
-            refusals += self._take(reports.rows_from(start, start + length), start, learn)
-            start += length
-            self._change_kind(attribute, kind, learn)
-        return refusals + self._take(reports.rows_from(start), start, learn)
+    def ingest(self, reports: Reports, learn: bool = True, limited: bool = True) -> list[Refusal]:
+        """Take rows in their order.
 
-    def _change_kind(self, attribute: Attribute, kind: Kind, learn: bool) -> None:
+        The options are for a replay. Without `learn` the rows only fill windows, and unless `limited` they
+        may pass the limits on entities, sources and attributes.
+        """
+        refusals: list[Refusal] = []
+        start, limits = 0, self._catalog.settings.limits if limited else NO_LIMITS
+        while change := next_change_of_kind(self._catalog, reports.rows_from(start), limits):
+            length, attribute, kind = change
+            refusals += self._take(reports.rows_from(start, start + length), start, learn, limits)
+            start += length
+            self._change_kind(attribute, kind, learn, limits)
+        return refusals + self._take(reports.rows_from(start), start, learn, limits)
+
+    def _change_kind(self, attribute: Attribute, kind: Kind, learn: bool, limits: Limits) -> None:
         """Take its first reports again. A label that is no number is withdrawn, as it has been published."""
         self._collect(publish=self._every_change and bool(attribute.entities))
         published = [Key(entity, attribute.name) for entity in attribute.entities]
@@ -99,21 +116,28 @@ class Fuser:
             if kind == "number":
                 values = tuple(None if attribute.reader.number(v) == NOT_A_NUMBER else v for v in values)
             self._take(
-                Reports(entities, sources, values, times, [attribute.name] * len(first)), 0, learn, False
+                Reports(entities, sources, values, times, [attribute.name] * len(first)),
+                0,
+                learn,
+                limits,
+                False,
             )
             self.republish(published)
 
-    def _take(self, reports: Reports, first_row: int, learn: bool, in_order: bool = True) -> list[Refusal]:
+    def _take(
+        self, reports: Reports, first_row: int, learn: bool, limits: Limits, in_order: bool = True
+    ) -> list[Refusal]:
         if not len(reports):
             return []
         self._catalog.vocabulary.sweep()
-        intake = Intake(self._catalog, reports)
+        intake = Intake(self._catalog, reports, limits)
         self._run(intake.rows, learn, self._every_change and in_order)
         return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
 
     def _run(self, rows: batch.Rows, learn: bool, every_change: bool) -> None:
         store, taken = self._store, 0
         self._trainer.prime()
+        self._catalog.carried.end(rows.entity)
         while True:
             store.expect_changes(len(rows.time) - taken)
             taken = batch.take_rows(store.tables, store.scratch, rows, taken, learn, every_change)
@@ -130,6 +154,9 @@ class Fuser:
             store.expect_changes(0)
             batch.publish(store.tables)
         if count := store.count("answers"):
+            if len(carried := self._catalog.carried.show(store.answers[:count])):
+                for name in ("value", "status"):
+                    store.entities["published"][name][carried["entity"]] = carried[name]
             self._ready.append(outputs.fused_values(self._catalog, store.answers[:count]))
             store.ledger["answers"] = 0
 
@@ -146,6 +173,7 @@ class Fuser:
             return None
         answer = np.zeros(1, ANSWER)
         batch.answer_for(self._store.tables, index, answer)
+        self._catalog.carried.show(answer)
         return next(iter(outputs.fused_values(self._catalog, answer)))
 
     def explain(self, entity: str, attribute: str = NO_ATTRIBUTE) -> Explanation | None:
@@ -164,7 +192,7 @@ class Fuser:
         return float(self._store.ledger["newest_time"][0])
 
     def tick(self, now: float) -> list[Key]:
-        """Let event time pass: values turn stale, and idle entities expire. Returns those deleted."""
+        """Let event time pass: values turn stale, and what is idle expires. Returns the entities deleted."""
         self._now = now
         entities = self._store.entities
         quiet = np.where(entities["is_alive"] & (entities["time"] > ALWAYS), now - entities["time"], 0)
@@ -174,7 +202,30 @@ class Fuser:
         expired = np.flatnonzero(quiet > self._store.attributes["expire_after"][entities["attribute"]])
         keys = list(map(self._catalog.key_of, expired.tolist()))
         self.delete(keys)
+        self.free_idle(now)
         return keys
+
+    def free_idle(self, now: float) -> None:
+        """The part of `tick` that frees sources and attributes."""
+        catalog = self._catalog
+        if len(ids := np.flatnonzero(is_idle := idle.idle_sources(catalog, now))):
+            attributes = picked(catalog.attribute_names, self._store.sources["attribute"][ids])
+            named = zip(picked(catalog.source_names, ids), attributes, strict=True)
+            forgotten = [(source, attribute) for source, attribute in named if source is not None]
+            self._run(rows := idle.withdrawals(catalog, is_idle), True, self._every_change)
+            np.subtract.at(self._store.entities["reports"], rows.entity, 1)  # those were no real reports
+            self._collect(publish=self._every_change)
+            self._trainer.drop_sources(is_idle)
+            idle.remove_sources(catalog, is_idle)
+            for source in {source for source, _ in forgotten}.difference(catalog.source_names):
+                self.set_features(source, {})
+            self._on_forgotten_sources(forgotten)
+        for name in idle.remove_attributes(catalog):
+            self._trainer.drop_attribute(name)
+
+    def on_forgotten_sources(self, listener: Callable[[list[tuple[str, str]]], None]) -> None:
+        """Has the listener told of the idle sources that `tick` frees, each with its attribute."""
+        self._on_forgotten_sources = listener
 
     def _touch(self, entities: batch.Ids) -> None:
         if len(entities):
@@ -228,6 +279,15 @@ class Fuser:
         }
         return sizes | {name: self._store.count(name) for name in COUNTERS}
 
+    def usage(self) -> dict[str, int]:
+        """What the held entities take of each of the `Limits` that has one of these names."""
+        heard, sources = idle.heard_sources(self._catalog), self._store.sources
+        return {
+            "entities": self._catalog.entity_count,
+            "sources": int((heard & ~sources["is_truth"][: len(heard)]).sum()),
+            "attributes": sum(bool(each.entities) for each in self._catalog.attributes.values()),
+        }
+
     def statuses(self) -> dict[Status, int]:
         published = self._store.entities["published"]
         counts = np.bincount(published["status"][published["has_value"]], minlength=len(outputs.STATUSES))
@@ -244,23 +304,51 @@ class Fuser:
 
     # State
 
-    def dump(self, keys: Sequence[Key]) -> Snapshot:
-        return snapshots.dump(self._catalog, self._ids(keys))
+    def natures(self) -> dict[str, Nature]:
+        return {name: attribute.nature for name, attribute in self._catalog.attributes.items()}
 
-    def load(self, snapshot: Snapshot) -> None:
-        """Replaces entities already held. Windows of another kind are rebuilt from their reports."""
-        keys, stored = (
-            snapshots.keys_in(snapshot),
-            zip(snapshot["attributes"], snapshot["kinds"], strict=True),
-        )
-        self.delete(keys)
-        conflicts = [snapshots.adopt_kind(self._catalog, name, kind).kind != kind for name, kind in stored]
-        if not any(conflicts):
-            snapshots.load(self._catalog, snapshot)
+    def settle(self, attribute: str, kind: str) -> None:
+        """Fix an attribute's kind, unless the settings do. What it holds is taken again if that is news."""
+        catalog, its = self._catalog, self._catalog.attribute(attribute)
+        if its.settings.kind or kind not in get_args(Kind) or (its.is_settled and its.kind == kind):
             return
-        self.ingest(snapshots.held_reports(snapshot), learn=False)
-        for key, count in zip(keys, snapshot["entities"]["reports"].tolist(), strict=True):
-            self._store.entities["reports"][self._ids([key])] = count
+        if its.kind == kind:
+            catalog.settle(its)
+            return
+        self._collect(publish=self._every_change)
+        page = self.dump(keys := [Key(entity, attribute) for entity in its.entities])
+        sources = list(its.sources.values())
+        kept = {name: self._store.sources[name][sources] for name in ("reports", "peer_reports", "heard")}
+        catalog.start_as(its, cast(Kind, kind))
+        catalog.settle(its)
+        for name, column in kept.items():
+            self._store.sources[name][sources] = column
+        for row, _, detail in self.load(page):
+            log.warning("A report for %r no longer counts: %s", page.entities.name[row], detail)
+        self.republish(keys)
+
+    def dump(self, keys: Sequence[Key]) -> Page:
+        return pages.dump(self._catalog, self._ids(keys))
+
+    def load(self, page: Page) -> list[Refusal]:
+        """Replaces entities already held. Returns those that the settings could not take whole.
+
+        Where the page's cache does not fit, windows are rebuilt from its reports. What was published then
+        stands until an entity's next report.
+        """
+        catalog = self._catalog
+        self.delete(map(Key._make, page.keys()))
+        for name, kind in zip(page.attributes.name, page.attributes.kind, strict=True):
+            if not catalog.attribute(name).is_settled and kind:
+                self.settle(name, kind)
+        ids, held, refusals = pages.place(catalog, page)
+        if snapshots.fits(catalog, page, held):
+            snapshots.load(catalog, page, ids, held)
+        else:
+            rows, times = page.in_time_order()
+            self._run(batch.Rows(held.entity[rows], held.source[rows], held.value[rows], times), False, False)
+            pages.carry_over(catalog, page, ids)
+        return refusals
 
     def republish(self, keys: Sequence[Key], times: Sequence[float] | None = None) -> None:
         """Have these come out of the next drain even if unchanged, with a `time` no earlier than given."""
@@ -273,11 +361,11 @@ class Fuser:
                 self._store.tables, np.array(list(floors)), np.array(list(floors.values()), np.float64)
             )
 
-    def experience(self) -> Snapshot:
-        """What this fuser has learned itself, as absolute totals."""
+    def experience(self) -> Experience:
+        """What this fuser has learned itself, as ratings and absolute totals."""
         return experience.collect(self._catalog, self._trainer)
 
-    def absorb(self, learned: Snapshot) -> None:
+    def absorb(self, learned: Experience) -> None:
         """Add totals to its own, as when it restores them."""
         experience.add(self._catalog, self._trainer, learned, "own")
         experience.estimate(self._catalog)
@@ -287,7 +375,7 @@ class Fuser:
         experience.forget(self._catalog, self._trainer, "own")
         experience.estimate(self._catalog)
 
-    def set_peers(self, experiences: Sequence[Snapshot]) -> None:
+    def set_peers(self, experiences: Sequence[Experience]) -> None:
         """Replace the other instances' totals. Ratings rest on these and its own together."""
         experience.forget(self._catalog, self._trainer, "peers")
         for learned in experiences:

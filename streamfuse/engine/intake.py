@@ -12,7 +12,7 @@ from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.kinds import FIRST_REPORTS, LARGEST_NUMBER, NOT_A_NUMBER
 from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Refusal, Reports, Value
-from streamfuse.engine.settings import Kind
+from streamfuse.engine.settings import Kind, Limits
 from streamfuse.errors import quoted
 from streamfuse.model.mapping import Floats
 
@@ -37,10 +37,12 @@ def _plain(values: Sequence[Value] | Floats) -> Sequence[Value]:
     return values.tolist() if isinstance(values, np.ndarray) else values
 
 
-def next_change_of_kind(catalog: Catalog, reports: Reports) -> tuple[int, Attribute, Kind] | None:
+def next_change_of_kind(
+    catalog: Catalog, reports: Reports, limits: Limits
+) -> tuple[int, Attribute, Kind] | None:
     """Note each unsettled attribute's first reports, up to the row that changes its kind, if one does."""
     names = reports.attribute if reports.attribute is not None else [NO_ATTRIBUTE] * len(reports)
-    room = catalog.settings.limits.attributes
+    room = limits.attributes
     unsettled = {
         name
         for name in dict.fromkeys(names)
@@ -122,8 +124,8 @@ def _by_attribute(reports: Reports) -> Iterator[tuple[str, Ids]]:
 class Intake:
     """One batch on its way in."""
 
-    def __init__(self, catalog: Catalog, reports: Reports) -> None:
-        self._catalog, self._reports = catalog, reports
+    def __init__(self, catalog: Catalog, reports: Reports, limits: Limits) -> None:
+        self._catalog, self._reports, self._limits = catalog, reports, limits
         count = len(reports)
         self.refusals: list[Refusal] = []
         times = np.array(reports.time, np.float64)
@@ -132,7 +134,7 @@ class Intake:
             if attribute := catalog.attributes.get(name):
                 self._take(attribute, rows)
             else:
-                detail = f"there are already {catalog.settings.limits.attributes} attributes"
+                detail = f"there are already {limits.attributes} attributes"
                 self.refusals += [Refusal(row, "attribute_limit", detail) for row in rows.tolist()]
         self.refusals.sort()
 
@@ -152,7 +154,7 @@ class Intake:
         return rows[~bad]  # type: ignore[no-any-return]
 
     def _take(self, attribute: Attribute, rows: Ids) -> None:
-        catalog, reports, limits = self._catalog, self._reports, self._catalog.settings.limits
+        catalog, reports, limits = self._catalog, self._reports, self._limits
         bad = ~(np.abs(self._rows.time[rows]) < FURTHEST_TIME)
         for place in np.flatnonzero(bad).tolist():
             bad[place] = not (reports.source[rows[place]] is None and reports.time[rows[place]] == ALWAYS)

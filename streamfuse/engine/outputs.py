@@ -103,6 +103,15 @@ def _states(sources: Table, reports: Table, newest: Table) -> Table:
     return np.select(list(tests.values()), [np.array(state) for state in tests], "ok")
 
 
+def in_own_units(catalog: Catalog, sources: Table) -> dict[str, Table]:
+    """The noise and bias of sources of numbers, and the scale that the engine measures those by."""
+    static = catalog.store.attributes["is_static"][sources["attribute"]]
+    fact_scale = np.exp(catalog.store.attributes["facts"]["log_scale"][sources["attribute"]])
+    scale = np.where(static, fact_scale, _mean(sources, "unit", 0))
+    bias = np.where(static, sources["bias"] * scale, _mean(sources, "offset", 0))
+    return {"noise": sources["noise"] * np.sqrt(1 - sources["exact"]) * scale, "bias": bias, "scale": scale}
+
+
 def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: float) -> list[Rating]:
     every = catalog.store.sources[: len(catalog.source_names)]
     counts = np.where(every["is_truth"], 0, every["reports"] + every["peer_reports"]).astype(np.int64)
@@ -116,11 +125,7 @@ def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: flo
         ids = ids[np.argsort(-counts[ids], kind="stable")[:limit]]
     sources = every[ids]
     numeric = catalog.store.attributes["is_numeric"][sources["attribute"]]
-    static = catalog.store.attributes["is_static"][sources["attribute"]]
-    fact_scale = np.exp(catalog.store.attributes["facts"]["log_scale"][sources["attribute"]])
-    unit = np.where(static, fact_scale, _mean(sources, "unit", 0))
-    bias = np.where(static, sources["bias"] * unit, _mean(sources, "offset", 0))
-    noise = sources["noise"] * np.sqrt(1 - sources["exact"]) * unit
+    sizes = in_own_units(catalog, sources)
 
     def rounded(column: Table, shown: Any = True) -> list[Any]:
         pairs = zip(column.tolist(), np.broadcast_to(shown, len(column)).tolist(), strict=True)
@@ -132,9 +137,9 @@ def ratings(catalog: Catalog, limit: int | None, attribute: str | None, now: flo
             [str(catalog.source_names[index]) for index in ids.tolist()],
             [catalog.attribute_names[index] for index in sources["attribute"].tolist()],
             rounded(sources["reliability"]),
-            rounded(noise, numeric),
+            rounded(sizes["noise"], numeric),
             rounded(sources["right"], ~numeric),
-            rounded(bias, numeric),
+            rounded(sizes["bias"], numeric),
             rounded(sources["lag"]),
             rounded(sources["miss"]),
             counts[ids].tolist(),

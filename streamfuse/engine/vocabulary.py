@@ -82,6 +82,11 @@ class Vocabulary:
         self.classes.pop(attribute, None)
         self._free += map(int, self._ids.pop(attribute, {}).values())
 
+    def renumber(self, attributes: list[int]) -> None:
+        """Given the new id of each attribute, by its old one."""
+        self.classes = {attributes[old]: classes for old, classes in self.classes.items()}
+        self._ids = {attributes[old]: ids for old, ids in self._ids.items()}
+
     def sweep(self) -> None:
         """Runs each time the labels have doubled, so it costs a constant time for each."""
         store = self._store

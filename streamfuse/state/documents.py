@@ -12,9 +12,10 @@ import numpy as np
 import zstandard
 
 from streamfuse.errors import UserError, quoted
+from streamfuse.state import format_1
 from streamfuse.state.columns import Document as Document
 
-FORMAT = 1
+FORMAT = 2
 CHUNK_BYTES = 1 << 19
 """Half of what a broker takes by default."""
 
@@ -50,6 +51,7 @@ class Stored:
     offset: int
     count: int
     checksum: int
+    format: int
     chunks: dict[int, bytes] = field(default_factory=dict)
 
     @property
@@ -57,6 +59,7 @@ class Stored:
         return len(self.chunks) == self.count
 
     def decode(self) -> Document:
+        """The document in the present format, whichever it was written in."""
         if not self.whole:
             raise StateError(self.place, f"is damaged: {quoted(self.name)} lacks a chunk")
         body = b"".join(chunk for _, chunk in sorted(self.chunks.items()))
@@ -64,7 +67,7 @@ class Stored:
             raise StateError(self.place, f"is damaged: {quoted(self.name)} fails its checksum")
         packed = zstandard.decompress(body)
         document: Document = msgpack.unpackb(packed, ext_hook=_unpack_array, strict_map_key=False)
-        return document
+        return format_1.upgrade(self.name, document) if self.format == 1 else document
 
 
 class Assembler:
@@ -83,11 +86,11 @@ class Assembler:
         if not (value.startswith(_MAGIC) and len(value) > _HEADER.size and index.isdecimal()):
             raise StateError(self.place, f"is damaged: streamfuse did not write the record at {offset}")
         _, version, count, checksum = _HEADER.unpack_from(value)
-        if version != FORMAT:
+        if not 1 <= version <= FORMAT:
             raise StateError(self.place, f"has format {version}, and this release reads {FORMAT}: upgrade")
         stored = self.documents.get(name)
         if stored is None or stored.whole or stored.checksum != checksum:
-            stored = self.documents[name] = Stored(self.place, name, offset, count, checksum)
+            stored = self.documents[name] = Stored(self.place, name, offset, count, checksum, version)
         stored.chunks[int(index)] = value[_HEADER.size :]
         return name
 

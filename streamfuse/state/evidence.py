@@ -15,8 +15,10 @@ from streamfuse.state.columns import Columns, Document, Flags, Floats, Integers,
 class Nature(NamedTuple):
     """How an attribute's values are taken."""
 
-    kind: str
-    static: bool
+    kind: str | None
+    """None until it has had a value."""
+    static: bool | None
+    """None where that is not known."""
     settled: bool
     """False while the kind still follows the first reports."""
 
@@ -26,8 +28,8 @@ class Attributes(Columns):
     """Each attribute's name, and its `Nature`."""
 
     name: list[str]
-    kind: list[str]
-    static: list[bool] = optional(False)
+    kind: list[str | None]
+    static: list[bool | None] = optional(None)
     settled: list[bool] = optional(True)
 
     @classmethod

@@ -21,6 +21,7 @@ class Sources(Columns):
     """The time of its newest report."""
     reliability: Floats = optional(math.nan)
     accuracy: Floats = optional(math.nan)
+    """The share of its labels that are right, or of its numbers that are not junk."""
     noise: Floats = optional(math.nan)
     """In the attribute's units, as `bias` and `scale` are."""
     bias: Floats = optional(math.nan)

@@ -71,6 +71,7 @@ class FeatureTable:
     def __init__(self) -> None:
         self.by_source: dict[str, Features] = {}
         self._rows: dict[str | None, int] = {}
+        self._free_rows: list[int] = []
         # Row 0 stands for every source without features.
         self._names: list[tuple[str, ...]] = [()]
         self._starts, self._lengths, self._rooms = array("q", [0]), array("q", [0]), [0]
@@ -78,7 +79,9 @@ class FeatureTable:
 
     def set(self, source: str, features: Features) -> None:
         found = terms(features)
-        row = self._rows.setdefault(source, len(self._names))
+        if source not in self._rows:
+            self._rows[source] = self._free_rows.pop() if self._free_rows else len(self._names)
+        row = self._rows[source]
         if row == len(self._names):
             self._names.append(())
             for column in (self._starts, self._lengths, self._rooms):
@@ -93,6 +96,7 @@ class FeatureTable:
         self.by_source[source] = dict(features)
         if not features:
             del self.by_source[source]
+            self._free_rows.append(self._rows.pop(source))
 
     def rows(self, sources: Iterable[str | None]) -> Integers:
         return np.fromiter(map(self._rows.get, sources, repeat(0)), np.int64)

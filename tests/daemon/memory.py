@@ -1,6 +1,6 @@
 """Topics in memory, to drive the pipeline step by step where a broker would add only waiting."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import orjson
 
@@ -15,8 +15,9 @@ STATE, FORWARDED, TRUST = (f"streamfuse.{part}" for part in ("state", "forwarded
 
 
 class Logs:
-    def __init__(self):
-        self.records = defaultdict(list)
+    def __init__(self, *empty_topics):
+        self.records = defaultdict(list, {Partition(topic, 0): [] for topic in empty_topics})
+        self.deletions = Counter()
 
     def append(self, place, value, key=None, headers=None, milliseconds=1_700_000_000_000):
         log = self.records[place := Partition(*place)]
@@ -44,6 +45,15 @@ class Logs:
 
     def topics(self):
         return {topic: number + 1 for topic, number in sorted(self.records)}
+
+    def topic_ids(self, topics):
+        return {topic: f"{topic}-{self.deletions[topic]}" for topic in topics}
+
+    def make_anew(self, topic):
+        self.deletions[topic] += 1
+        for place in self.records:
+            if place.topic == topic:
+                self.records[place] = []
 
     def bounds(self, places):
         return {place: range(len(self.records[place])) for place in places}
@@ -94,7 +104,7 @@ class Instance:
         for shard in shards:
             forwarded = range(len(self.logs.records[Partition(FORWARDED, shard)]))
             self.pipeline.open(shard, self.logs.assembled(Partition(STATE, shard)), forwarded)
-        self.pipeline.find_inputs()
+        self.pipeline.resume()
 
     def give(self, shards):
         self.logs.commit(self.pipeline.seal(shards))

@@ -29,9 +29,9 @@ def watch(instance):
     """The reports that its engine is given from now on, as (time, source)."""
     seen, ingest = [], instance.fuser.ingest
 
-    def watched(reports, learn):
+    def watched(reports, **options):
         seen.extend(zip(reports.time.tolist(), reports.source, strict=True))
-        return ingest(reports, learn)
+        return ingest(reports, **options)
 
     instance.fuser.ingest = watched
     return seen

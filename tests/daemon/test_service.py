@@ -86,9 +86,54 @@ def test_expired_input_stops_it_unless_told_to_skip(daemon, traffic, name):
         wait_until(lambda: metric("held_reports") == 2, "the report that is left", 30)
 
 
+def refuses(daemon, message, **settings):
+    """An instance is ready at once while it has no shards, so this waits for it to get some."""
+    with pytest.raises(UserError, match=message), daemon(**settings) as metric:
+        wait_until(lambda: metric("held_reports") < 0, "it to stop", 30)
+
+
+def make_anew(traffic, topic):
+    traffic.admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: not traffic.partitions(topic))
+    traffic.create(topic)
+
+
+def test_an_input_that_was_made_anew_and_filled_past_its_old_offset_is_not_skipped(
+    daemon, traffic, name, client_name
+):
+    topic = f"{name}.reports"
+    with daemon(client=client_name) as metric:
+        traffic.send(topic, [report(source=source) for source in "ab"])
+        wait_until(lambda: metric("held_reports") == 2)
+    make_anew(traffic, topic)
+    traffic.send(topic, [report(source=source) for source in "cde"])
+    refuses(daemon, rf"{topic} .*made anew.*--skip-expired", client=client_name)
+    with daemon(client=client_name, skip_expired=True) as metric:
+        wait_until(lambda: metric("held_reports") == 5, "all of the new topic", 30)
+
+
+def test_it_stops_when_the_state_topic_alone_was_deleted(daemon, traffic, name):
+    with daemon() as metric:
+        traffic.send(f"{name}.reports", [report()])
+        wait_until(lambda: metric("held_reports") == 1)
+    traffic.admin.delete_topics([topic := f"{name}.state"])[topic].result()
+    wait_until(lambda: not traffic.partitions(topic))
+    refuses(daemon, f"{topic} was deleted.*new --name")
+    assert traffic.read(topic) == []
+
+
+def test_an_instance_with_other_inputs_stops_and_leaves_none_unread(daemon, traffic, name):
+    wide, other = traffic.create(f"{name}.in-a", 2), traffic.create(f"{name}.in-b")
+    with daemon(inputs=[wide], session_timeout=6) as metric:
+        wait_until(lambda: metric("commits_total", outcome="committed"))
+        refuses(daemon, f"reads {other}, but another of its group reads {wide}", inputs=[other])
+        traffic.send(wide, [report(source=source) for source in "ab"], partitions=[0, 1])
+        wait_until(lambda: metric("held_reports") == 2, "both partitions to be read", 30)
+
+
 def test_state_of_a_newer_release_is_never_overwritten(daemon, traffic, name, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(documents, "FORMAT", 2)
+        newer.setattr(documents, "FORMAT", 3)
         with daemon() as metric:
             traffic.send(f"{name}.reports", [report()])
             wait_until(lambda: metric("held_reports") == 1)
@@ -98,7 +143,7 @@ def test_state_of_a_newer_release_is_never_overwritten(daemon, traffic, name, mo
         return [each.value() for part in ("state", "trust") for each in traffic.read(f"{name}.{part}")]
 
     before = stored()
-    with pytest.raises(UserError, match="has format 2, and this release reads 1"), daemon():
+    with pytest.raises(UserError, match="has format 3, and this release reads 2"), daemon():
         pass
     assert stored() == before != []
 

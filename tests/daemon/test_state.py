@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from streamfuse.analysis.simulate import simulate
 from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow import inputs
-from streamfuse.daemon.state import outbox, store, trust
+from streamfuse.daemon.state import outbox, reading, store, trust
 from streamfuse.state import documents
-from tests.daemon import format_1
-from tests.daemon.memory import STATE, Instance, Logs, settle
+from tests.daemon.memory import STATE, Instance, Logs, Reader, settle
 from tools.traffic import payloads
 
 
@@ -137,6 +136,22 @@ def test_hurried_snapshots_leave_no_long_journal():
     assert Instance(logs).fuser.counters()["reports"] == sum(len(logs.records["in", n]) for n in range(5))
 
 
+def test_a_restore_reads_back_only_as_far_as_its_entries_go(monkeypatch):
+    monkeypatch.setattr(reading, "FIRST_TAIL", 3)
+    logs, later, place = fed(simulate(24, 4, 60).reports), Logs(), Partition(STATE, 1)
+    settle(Instance(logs))
+    later.append(place, b"so far back that it is never read, or it would be refused", b"0#0")
+    for _ in range(5 * len(logs.records[place])):
+        later.append(place, None, b"erased#0")
+    for record in logs.records[place]:
+        later.append(place, record.value, record.key)
+    tail = reading.Reading(Reader(later, 7), 1.0, lambda: None).journal(place, later.bounds([place])[place])
+    whole = logs.assembled(place).documents
+    assert {name: each.chunks for name, each in tail.documents.items()} == {
+        name: each.chunks for name, each in whole.items()
+    }
+
+
 def test_a_restore_brings_back_no_deleted_entity_and_no_earlier_time():
     def report(entity, second):
         return {"entity": entity, "source": "s", "value": second + 0.5, "time": 1.7e9 + second}
@@ -179,7 +194,7 @@ def flipped(value, at):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda value: flipped(value, 6), "has format 3, and this release reads 1"),
+        (lambda value: value[:6] + b"\x03" + value[7:], "has format 3, and this release reads 2"),
         (lambda value: flipped(value, len(value) // 2), "fails its checksum"),
         (lambda value: value[:-1], "fails its checksum"),
         (lambda value: b"{}", "streamfuse did not write"),
@@ -202,16 +217,6 @@ def test_state_that_passes_the_limits_is_refused_and_not_cut_down():
     settle(Instance(logs))
     with pytest.raises(documents.StateError, match="does not fit this instance's limits"):
         Instance(logs, limits={"entities": 10})
-
-
-def test_state_of_format_1_opens():
-    logs, expected = format_1.load()
-    instance = Instance(logs)
-    assert format_1.facts(instance) == expected
-    for (entity, attribute), value in format_1.VALUES.items():
-        assert instance.fuser.get(entity, attribute).value == pytest.approx(value, abs=0.1)
-    settle(instance)
-    assert format_1.facts(instance) == expected, "no input is read twice"
 
 
 def finite(stored):

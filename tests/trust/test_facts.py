@@ -214,7 +214,7 @@ def test_peers_share_confusions_whatever_order_they_met_the_labels_in():
         fuser.set_peers([peer.experience()])
     fuser.report("new", "shy", "no", 1)
     assert fuser.get("new").confidence == pytest.approx(0.5, abs=0.1)
-    assert not len(fuser.experience()["confusions"])
+    assert not len(fuser.experience().totals["confusions"])
 
 
 def measurements(junk=0.0, biased=False, exact=False, scale_spread=0.0):

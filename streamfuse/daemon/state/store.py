@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow.rows import DELETES, ORIGIN, SIZE, SOURCE, Rows, shards_of
-from streamfuse.daemon.state.journal import Journal
+from streamfuse.daemon.state.journal import Journal, Setup
 from streamfuse.daemon.state.outbox import Outbox
-from streamfuse.daemon.state.replay import apply, as_keys, replay
+from streamfuse.daemon.state.replay import Replay, apply, as_keys
 from streamfuse.daemon.topics import Topics
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import FusedValues, Key, Refusal
+from streamfuse.engine.settings import FusionSettings
 from streamfuse.state.documents import Assembler, Document
 
 STATE_SHARE = 0.9
@@ -24,11 +24,13 @@ LEAST_WEIGHT = 20_000
 DUE_WEIGHT, OVERDUE_WEIGHT = 4, 32
 """Reports for each entity after which a snapshot is worth taking, and is taken whatever it costs."""
 PAGE_KEYS, HURRIED_PAGE_KEYS = 500, 5_000
+LIMITS = ("sources", "sources_per_entity")
+"""Those that a replay must know the earlier values of."""
 
 
 class Store:
-    def __init__(self, fuser: Fuser, topics: Topics, shards: int) -> None:
-        self._fuser, self._topics, self._shards = fuser, topics, shards
+    def __init__(self, fuser: Fuser, settings: FusionSettings, topics: Topics, shards: int) -> None:
+        self._fuser, self._settings, self._shards = fuser, settings, shards
         self.journals: dict[int, Journal] = {}
         self.uncommitted = 0
         self._rows: list[Rows] = []
@@ -37,11 +39,10 @@ class Store:
         self._outbox = Outbox(topics.fused, shards)
         fuser.on_new_entities(self._adopt)
 
-    def open(self, shard: int, read: Assembler) -> Journal:
-        journal = self.journals[shard] = Journal(Partition(self._topics.state, shard), self._shards)
-        self._forget(replay(self._fuser, journal, read))
+    def open(self, journal: Journal, read: Assembler, setup: Setup) -> None:
+        self.journals[journal.place.number] = journal
+        self._forget(Replay(self._fuser, self._settings, journal).run(read, setup))
         self._outbox.add(self._fuser.drain())
-        return journal
 
     def close(self, shards: Collection[int]) -> None:
         self._outbox.drop(shards)
@@ -79,9 +80,14 @@ class Store:
         self._outbox.flush(transaction)
         if not self._outbox:  # a snapshot would erase the entries that stand for what still waits
             self._add_page(entries)
+        natures, limits = (
+            self._fuser.natures(),
+            {name: getattr(self._settings.limits, name) for name in LIMITS},
+        )
         for shard, journal in self.journals.items():
-            if shard in entries or (totals_saved and journal.unsettled):
-                self._credit -= journal.append(entries[shard], totals_saved, transaction)
+            setup = Setup(natures, dict(journal.topic_ids), limits)
+            if shard in entries or setup != journal.setup or (totals_saved and journal.unsettled):
+                self._credit -= journal.append(entries[shard], setup, totals_saved, transaction)
         self._rows, self.uncommitted = [], 0
         self._credit = float(np.clip(self._credit, -MOST_CREDIT, MOST_CREDIT))
 
@@ -126,7 +132,7 @@ class Store:
         if overdue or (_worth_a_page(journal) and (self._credit > 0 or self._hurried)):
             size = HURRIED_PAGE_KEYS if self._hurried else max(PAGE_KEYS, self.uncommitted // DUE_WEIGHT)
             keys = journal.next_page(size)
-            entries[journal.place.number]["windows"] = self._fuser.dump(as_keys(keys))
+            entries[journal.place.number]["page"] = self._fuser.dump(as_keys(keys)).document()
 
 
 def _worth_a_page(journal: Journal) -> bool:

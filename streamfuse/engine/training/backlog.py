@@ -6,6 +6,7 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.state.columns import Flags
 from streamfuse.trust.features import Floats, dot
 
 FACT_SHIFT = 0.001
@@ -28,6 +29,10 @@ class Backlog:
     def take(self, most: int) -> Ids:
         taken, self.waiting = self.waiting[:most], self.waiting[most:]
         return taken
+
+    def keep(self, sources: Flags) -> None:
+        """Given, for each of the attribute's sources, whether it stays."""
+        self._reliabilities = self._reliabilities[sources[: len(self._reliabilities)]]
 
     def note(self, shifts: Floats) -> None:
         """Of sources whose features have changed, which may be too new to have been seen by `review`."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute, Catalog
-from streamfuse.engine.snapshots import Snapshot
 from streamfuse.engine.training.findings import Checks, Findings, Training
 from streamfuse.engine.training.refit import set_learner
+from streamfuse.state.columns import Document
 from streamfuse.trust.confusion import ROW_TOTAL
 from streamfuse.trust.features import Columns
 from streamfuse.trust.optimizer import Contest, LearnerReport
@@ -17,18 +17,26 @@ from streamfuse.trust.records import FACT_CLASSES, NOBODY, Record
 from streamfuse.trust.regression import Fit
 
 
-def collect(catalog: Catalog, trainings: dict[str, Training]) -> Snapshot:
+def collect(
+    catalog: Catalog, trainings: dict[str, Training], attributes: list[Attribute], ids: Ids
+) -> Document:
+    """Of these attributes, and of the sources with these ids."""
     store = catalog.store
-    own = store.confusions - store.peer_confusions
+    store.fit_confusions()
+    own = store.confusions[ids] - store.peer_confusions[ids]
     sources = np.flatnonzero(own[..., ROW_TOTAL].sum(axis=(1, 2)) > 0.5)
     return {
         "confused_sources": sources,
         "confusions": own[sources],
         "trainings": [
-            _describe(trainings[name], store.attributes[index]) if name in trainings else None
-            for index, name in enumerate(catalog.attribute_names)
+            _describe(trainings[each.name], store.attributes[each.id]) if each.name in trainings else None
+            for each in attributes
         ],
     }
+
+
+def _record(kind: Any, stored: dict[str, Any]) -> Any:
+    return kind(**{name: stored[name] for name in kind._fields if name in stored})
 
 
 def _describe(training: Training, record: Record) -> dict[str, Any] | None:
@@ -40,14 +48,17 @@ def _describe(training: Training, record: Record) -> dict[str, Any] | None:
             name: [fit.intercept, fit.weights.tolist(), fit.strength]
             for name, fit in training.priors.fits.items()
         },
-        "findings": [own.claims, list(own.checks), list(own.contest), own.misfits.tolist()],
+        "claims": own.claims,
+        "checks": own.checks._asdict(),
+        "contest": own.contest._asdict(),
+        "misfits": own.misfits.tolist(),
         "classes": int(record["facts"]["classes"]),
     }
 
 
 def findings_in(stored: dict[str, Any]) -> Findings:
-    claims, checks, contest, misfits = stored["findings"]
-    return Findings(claims, Checks(*checks), Contest(*contest), np.array(misfits))
+    checks, contest = _record(Checks, stored["checks"]), _record(Contest, stored["contest"])
+    return Findings(stored["claims"], checks, contest, np.array(stored["misfits"]))
 
 
 def adopt(stored: dict[str, Any], training: Training, record: Record) -> None:
@@ -58,12 +69,12 @@ def adopt(stored: dict[str, Any], training: Training, record: Record) -> None:
         for name, (start, weights, strength) in stored["fits"].items()
     }
     training.priors = Priors(Columns(names, np.array(centres), np.array(scales)), fits)
-    training.report = LearnerReport(**stored["report"])
+    training.report = _record(LearnerReport, stored["report"])
     set_learner(record, training.report)
 
 
 def add_confusions(
-    catalog: Catalog, attribute: Attribute, experience: Snapshot, place: int, ids: Ids, from_peer: bool
+    catalog: Catalog, attribute: Attribute, experience: Document, place: int, ids: Ids, from_peer: bool
 ) -> None:
     """Instances number their classes apart, so they are matched by label. `ids` are the sources' here."""
     store, classes = catalog.store, experience["trainings"][place]["classes"]

@@ -11,7 +11,6 @@ import numpy as np
 from streamfuse.engine.batch import Ids, decide_again, estimate_sources, guess_facts
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.records import Features
-from streamfuse.engine.snapshots import Snapshot
 from streamfuse.engine.training import sharing
 from streamfuse.engine.training.backlog import Backlog
 from streamfuse.engine.training.facts import set_models
@@ -19,6 +18,7 @@ from streamfuse.engine.training.findings import Findings, Training
 from streamfuse.engine.training.profiles import Profiles
 from streamfuse.engine.training.refit import refit
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.state.columns import Document, Flags
 from streamfuse.trust.optimizer import LearnerReport
 from streamfuse.trust.records import FIRST_REFIT
 
@@ -76,11 +76,21 @@ class Trainer:
                 shifts = store.sources["reliability"][ids[its]] - before[its]
                 self._backlogs[attribute.name].note(shifts[is_heard[its]])
 
-    def experience(self) -> Snapshot:
-        return sharing.collect(self._catalog, self.trainings)
+    def drop_sources(self, idle: Flags) -> None:
+        """Called before the catalog renumbers the others."""
+        self._profiles.start_over()
+        for name, backlog in self._backlogs.items():
+            backlog.keep(~idle[as_ids(self._catalog.attributes[name].sources.values())])
+
+    def drop_attribute(self, name: str) -> None:
+        for table in (self.trainings, self._backlogs, self._fitted_at):
+            table.pop(name, None)
+
+    def experience(self, attributes: list[Attribute], sources: Ids) -> Document:
+        return sharing.collect(self._catalog, self.trainings, attributes, sources)
 
     def add(
-        self, experience: Snapshot, attributes: dict[int, Attribute], sources: Ids, from_peer: bool
+        self, experience: Document, attributes: dict[int, Attribute], sources: Ids, from_peer: bool
     ) -> None:
         """`attributes` and `sources` are those of this fuser, by their place in `experience`."""
         store = self._store
@@ -190,6 +200,9 @@ class Trainer:
     def _decide(self, attribute: Attribute, entities: Ids) -> None:
         store = self._store
         entities = entities[store.entities["is_alive"][entities]]
+        if attribute.settings.static:
+            self._catalog.carried.end(entities)
+        entities = entities[~self._catalog.carried.among(entities)]
         store.expect_changes(len(entities))
         decide_again(store.tables, store.scratch, entities, True)
         if attribute.settings.static:
