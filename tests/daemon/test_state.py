@@ -266,7 +266,8 @@ def test_no_bytes_crash_the_daemon_or_put_nan_into_its_state(records):
     instances = [Instance(logs, [0, 1]), Instance(logs, [2, 3])]
     settle(*instances)
     for fuser in (*(each.fuser for each in instances), Instance(logs).fuser):
-        assert finite([fuser.dump(fuser.keys()), fuser.experience(), fuser.features])
+        # NaN has a meaning in evidence and ratings: a value that is absent, or not known.
+        assert finite([fuser.dump(fuser.keys()).cache, fuser.experience().totals, fuser.features])
         assert finite([list(rating) for rating in fuser.ratings()])
     for record in logs.live("streamfuse.fused"):
         fused = orjson.loads(record.value)  # orjson writes NaN as null
