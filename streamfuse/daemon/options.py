@@ -76,7 +76,7 @@ def _for_kafka_python(security: SecuritySettings) -> dict[str, Any]:
     if sasl := security.sasl:
         options["sasl_mechanism"] = sasl.mechanism
         if sasl.mechanism == "OAUTHBEARER":
-            options["sasl_oauth_token_provider"] = Tokens(sasl)
+            options["sasl_oauth_token_provider"] = Tokens(sasl, security.tls.ca_file)
         else:
             options |= {"sasl_plain_username": sasl.username, "sasl_plain_password": sasl.secret("password")}
     return options
@@ -97,7 +97,7 @@ def _for_confluent(security: SecuritySettings) -> dict[str, Any]:
     if sasl := security.sasl:
         options["sasl.mechanism"] = sasl.mechanism
         if sasl.mechanism == "OAUTHBEARER":
-            tokens = Tokens(sasl)
+            tokens = Tokens(sasl, security.tls.ca_file)
             tokens.token()  # a failure within the callback would show only as a timeout
             options["oauth_cb"] = tokens.for_confluent
         else:
