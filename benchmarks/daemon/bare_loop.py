@@ -19,7 +19,7 @@ brokers, name, topic, client_name = sys.argv[1:]
 gc.disable()
 client = client_for(DaemonSettings(brokers=brokers, name=name, client=client_name))
 cluster, reader, writer = client.cluster(), client.reader(), client.writer(name)
-cluster.create(Topic(f"{name}.fused", 6, {}), 1)
+cluster.create(Topic(f"{name}.fused", 6, {}))
 group = Membership(client, topic)
 group.await_ticket(None, 60)
 writer.open()

@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import Literal
 
 from streamfuse.daemon.clients import Client, client_for
-from streamfuse.daemon.clients.interface import Cluster, KafkaFaultError, Partition, Record, Topic
+from streamfuse.daemon.clients.interface import Cluster, KafkaFaultError, Partition, Record
 from streamfuse.daemon.settings import DaemonSettings
-from streamfuse.daemon.topics import Topics, described
+from streamfuse.daemon.topics import Topics
 from streamfuse.errors import UserError, quoted
 from streamfuse.formats.encode import format_time
 from streamfuse.formats.mapping import Envelope
@@ -18,6 +18,7 @@ Findings = Iterator[tuple[Literal["ok", "note"], str]]
 SAMPLE_OFFSETS = 20
 """Read from the end of each input partition."""
 SAMPLE_SECONDS = 5.0
+LEAST_USUAL_SESSION = 6.0
 
 
 def check_settings(settings: DaemonSettings) -> Findings:
@@ -34,12 +35,17 @@ def check_settings(settings: DaemonSettings) -> Findings:
             "note",
             "host names are not checked, so any holder of a trusted certificate can pose as a broker",
         )
+    if settings.session_timeout < LEAST_USUAL_SESSION:
+        yield (
+            "note",
+            "brokers refuse a session_timeout under 6, unless group.min.session.timeout.ms is lowered",
+        )
     if settings.http.expose_entities:
         yield "note", f"whoever reaches the HTTP port on {settings.http.host} can read every entity"
 
 
 def check_cluster(settings: DaemonSettings) -> Findings:
-    client, topics = client_for(settings), _Unmade(settings)
+    client, topics = client_for(settings), Topics(settings)
     try:
         with closing(client.cluster()) as cluster:
             existing = cluster.topics()
@@ -48,10 +54,10 @@ def check_cluster(settings: DaemonSettings) -> Findings:
                 "ok",
                 f"connected to {settings.brokers} with {client.name} over {settings.security.protocol}",
             )
-            topics.prepare(cluster)
-            for topic in topics.missing:
-                yield "note", f"run will create {described(topic)}"
-            if not topics.missing:
+            _, notes = topics.provide(cluster, trial=True)
+            for _, text in notes:
+                yield "note", text
+            if all(topic.name in existing for topic in topics.needed()):
                 yield "ok", f"the topics of {settings.name} exist"
             side = (topics.labels, topics.sources, topics.deletions)
             inputs = {topic: count for topic, count in topics.inputs(existing).items() if topic not in side}
@@ -62,18 +68,6 @@ def check_cluster(settings: DaemonSettings) -> Findings:
         ) from None
     for name in sorted(inputs):
         yield from _check_mapping(settings, name, [record for record in samples if record.topic == name])
-
-
-class _Unmade(Topics):
-    """Lists the topics that it would create."""
-
-    missing: tuple[Topic, ...] = ()
-
-    def _create(self, cluster: Cluster, missing: list[Topic]) -> dict[str, int]:
-        if not self._settings.topics.create:
-            return super()._create(cluster, missing)  # which says what is needed
-        self.missing = tuple(missing)
-        return cluster.topics() | {topic.name: topic.partitions for topic in missing}
 
 
 def _newest(client: Client, cluster: Cluster, topics: dict[str, int]) -> list[Record]:

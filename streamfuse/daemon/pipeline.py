@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 
 from streamfuse.daemon.clients.interface import Cluster, OffsetGoneError, Partition, Reader
+from streamfuse.daemon.compaction import Nudges
 from streamfuse.daemon.flow.deletions import unmatched
 from streamfuse.daemon.flow.exchange import Exchange
 from streamfuse.daemon.flow.inputs import Inputs, reader_of
@@ -62,10 +63,10 @@ class Pipeline:
             self.fuser, topics.trust, self._internal_ids, self._roster, settings.ratings_interval
         )
         self._ratings = Ratings(self.fuser, topics.ratings)
-        self._clock = Clock()
+        self._clock, self._nudges = Clock(), Nudges((topics.state, topics.forwarded))
         self._ticks, self._sharing = Every(TICK_SECONDS), Every(settings.ratings_interval / 2)
         self._rating = Every(settings.ratings_interval)
-        self._transaction = Transaction()
+        self._transaction = Transaction(settings.topics.message_bytes)
         self._follows_trust = False
         self._last_read = 0
         self.fuser.on_forgotten_sources(self._forget_sources)
@@ -202,7 +203,7 @@ class Pipeline:
             trust.save(min(journals.keys() - set(leaving) or journals), transaction)
         self._store.flush(transaction, self._note_positions(transaction), saving)
         self._roster.announce(self.held.difference(leaving), trust.place, transaction)
-        self._transaction = Transaction()
+        self._transaction = Transaction(transaction.message_bytes)
         return transaction
 
     def _forget_sources(self, forgotten: list[tuple[str, str]]) -> None:
@@ -219,6 +220,7 @@ class Pipeline:
             self._ticks.run(lambda: self._tick(now, transaction))
             self.fuser.revisit(REVISITS)
         self._sharing.run(self._trust.share)
+        self._nudges.flush(self.held, transaction)
         if 0 in self._store.journals:  # every instance knows all ratings, and one publishes them
             self._rating.run(self._ratings.look)
             self._ratings.flush(transaction)

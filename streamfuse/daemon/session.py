@@ -42,10 +42,15 @@ class Session:
         with ExitStack() as stack:
             self._cluster = stack.enter_context(closing(client.cluster()))
             shards = self._topics.prepare(self._cluster)
+            settings = settings.with_message_bytes(self._topics.message_bytes(self._cluster))
             self._group = Membership(client, self._topics.forwarded)
             stack.callback(self._group.close, LEAVE_SECONDS)
             committer = Committer(
-                client.writer(identity), self._group, self._topics, monitor.metrics, timeout
+                client.writer(identity, settings.topics.message_bytes),
+                self._group,
+                self._topics,
+                monitor.metrics,
+                timeout,
             )
             self._committer = stack.enter_context(closing(committer))
             reader, rereader = (stack.enter_context(closing(client.reader())) for _ in range(2))

@@ -5,17 +5,19 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from streamfuse.daemon.clients.interface import Partition, Record, Write
+from streamfuse.daemon.clients.interface import MESSAGE_BYTES, Partition, Record, Write
 from streamfuse.state import documents
 
 log = logging.getLogger(__name__)
 
-REJECTED_BYTES = 1_000_000
-"""What is kept of a rejected record. With our headers it then fits what clients and brokers take."""
+ENVELOPE_BYTES = 10_000
+"""Room for what goes with a record's content: a chunk's key, or the headers that explain a rejection."""
 
 
 @dataclass(slots=True)
 class Transaction:
+    message_bytes: int = MESSAGE_BYTES
+    """No record may be larger."""
     writes: list[Write] = field(default_factory=list)
     offsets: dict[Partition, int] = field(default_factory=dict)
     # For the metrics, which count only what is committed.
@@ -28,7 +30,7 @@ class Transaction:
 
     def store(self, place: Partition, name: str, document: documents.Document) -> list[bytes]:
         """Returns the chunks."""
-        chunks = documents.encode(name, document)
+        chunks = documents.encode(name, document, self.message_bytes - ENVELOPE_BYTES)
         self.writes.append(Write(place.topic, documents.chunk_keys(name, len(chunks)), chunks, place.number))
         self.stored_bytes[place.topic] += sum(map(len, chunks))
         return chunks
@@ -47,8 +49,8 @@ class Transaction:
             (name, content) for name, content in record.headers or () if not name.startswith("streamfuse.")
         ]
         size = len(key or b"") + len(value) + sum(len(n.encode()) + len(c or b"") + 10 for n, c in headers)
-        if size > REJECTED_BYTES - 10_000:
-            key, value, headers = key and key[:1000], value[: REJECTED_BYTES - 11_000], []
+        if size > (room := self.message_bytes - ENVELOPE_BYTES):
+            key, value, headers = key and key[:1000], value[: room - 1000], []
             told["truncated"] = "true"
         headers += [(f"streamfuse.{name}", text.encode(errors="replace")) for name, text in told.items()]
         self.writes.append(Write(topic, [key], [value], headers=headers))

@@ -2,15 +2,19 @@
 
 import queue
 import threading
+import tomllib
 from contextlib import ExitStack, closing, contextmanager
+from importlib.metadata import version
+from pathlib import Path
 from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.partitioner import murmur2
 
 from streamfuse.daemon.clients import client_for
+from streamfuse.daemon.clients.answers import real_bounds
 from streamfuse.daemon.clients.interface import (
     KafkaFaultError,
     OffsetGoneError,
@@ -20,6 +24,7 @@ from streamfuse.daemon.clients.interface import (
     Write,
 )
 from streamfuse.daemon.settings import DaemonSettings
+from streamfuse.errors import UserError
 from tools.local_kafka import free_port
 from tools.traffic import wait_until
 
@@ -74,11 +79,16 @@ def read_to(reader, partition, end):
 def test_topics_are_created_once_with_their_settings(client, keep, name):
     cluster, topic = keep(client.cluster()), Topic(name, 3, {"cleanup.policy": "compact"})
     assert name not in cluster.topics()
-    assert cluster.create(topic, None) is None
-    assert cluster.create(topic, None) is None
+    assert cluster.create(topic, trial=True) is None
+    assert name not in cluster.topics()
+    assert cluster.create(topic) is None
+    assert cluster.create(topic) is None
     assert wait_until(lambda: cluster.topics().get(name)) == 3
-    assert cluster.cleanup_policy(name) == "compact"
-    assert "eplication" in cluster.create(Topic(f"{name}.wide", 1, {}), 5)
+    assert cluster.configs([name])[name]["cleanup.policy"] == "compact"
+    assert (cluster.live_brokers(), cluster.replicas()[name]) == (1, 1)
+    assert "eplication" in cluster.create(Topic(f"{name}.wide", 1, {}, replicas=5))
+    with pytest.raises(KafkaFaultError):
+        cluster.configs([f"{name}.wide"])
 
 
 def test_a_topic_made_anew_has_another_id_and_both_clients_spell_it_alike(brokers, keep, traffic, name):
@@ -97,6 +107,13 @@ def test_a_topic_made_anew_has_another_id_and_both_clients_spell_it_alike(broker
     traffic.create(name)
     [second] = {cluster.topic_ids([name])[name] for cluster in clusters}
     assert UUID(first) != UUID(second)
+
+
+@pytest.mark.parametrize(("first", "end"), [(-1001, -1001), (0, -1001), (-1001, 7), (0, -1), (9, 7)])
+def test_only_real_offsets_are_bounds(first, end):
+    place = Partition("state", 0)
+    with pytest.raises(KafkaFaultError, match=r"leader of state\[0\]"):
+        real_bounds([place], {place: first}, {place: end})
 
 
 def test_an_absent_broker_is_a_fault_and_no_hang(client_name):
@@ -123,6 +140,83 @@ def test_only_committed_records_are_read_and_the_position_passes_markers(client,
     assert (gone.key, gone.value) == (b"gone", None)
     assert kept.milliseconds > 1e12
     assert reader.end(place) == 5
+
+
+def test_a_marker_that_compaction_has_emptied_is_read_past(brokers, keep, traffic, name):
+    """A crash in a commit leaves a marker as its producer's last word, whose batch the cleaner keeps."""
+    eager = {"segment_ms": "1", "delete_retention_ms": "0", "min_cleanable_dirty_ratio": "0"}
+    place = Partition(traffic.create(name, cleanup_policy="compact", **eager), 0)
+    clients = [
+        client_for(DaemonSettings(brokers=brokers, client=each)) for each in ("confluent", "kafka-python")
+    ]
+    crashed = keep(clients[0].writer(name))
+    crashed.open()
+    crashed.begin([Write(name, [b"k"], [b"never"])])
+    keep(clients[0].writer(name)).open()
+
+    def unmended_client_fails():
+        traffic.send(name, [b"kept"], [b"k"])
+        with closing(KafkaConsumer(bootstrap_servers=brokers, isolation_level="read_committed")) as consumer:
+            consumer.assign([TopicPartition(*place)])
+            consumer.seek(TopicPartition(*place), 0)
+            try:
+                consumer.poll(1000)
+            except RuntimeError as error:
+                return "StopIteration" in str(error)
+
+    wait_until(unmended_client_fails, "the cleaner", 60)
+    for client in clients:
+        reader, end = keep(client.reader()), keep(client.cluster()).bounds([place])[place].stop
+        reader.add({place: 0})
+        assert {record.value for record in read_to(reader, place, end)} == {b"kept"}
+
+
+def test_only_the_kafka_python_whose_private_parts_were_tried_can_be_installed():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    [wanted] = [each for each in project["dependencies"] if each.startswith("kafka-python")]
+    assert wanted.endswith(f"]=={version('kafka-python')}")
+
+
+def test_a_record_that_the_topic_refuses_is_final(client, keep, traffic, name):
+    writer = keep(client.writer(traffic.create(name, cleanup_policy="compact")))
+    writer.open()
+    with pytest.raises(UserError, match="check the settings of the topics"):
+        writer.begin([Write(name, [None], [b"no key"])])
+        writer.commit()
+
+
+def test_no_call_makes_a_topic_by_accident(brokers, client_name, keep, traffic, name):
+    client = client_for(DaemonSettings(brokers=brokers, client=client_name, session_timeout=1))
+    with pytest.raises(KafkaFaultError):
+        keep(client.cluster()).bounds([Partition(name, 0)])
+    writer = keep(client.writer(name))
+    writer.open()
+    with pytest.raises(KafkaFaultError):
+        writer.begin([Write(name, [b"k"], [b"lost"])])
+        writer.commit()
+    assert not traffic.partitions(name)
+
+
+def test_the_longest_session_timeout_works(brokers, client_name, keep, traffic, name):
+    client = client_for(DaemonSettings(brokers=brokers, client=client_name, name=name, session_timeout=600))
+    assert traffic.create(name) in keep(client.cluster()).topics()
+    keep(client.writer(name)).open()
+    with joined(client, name) as holding:
+        assert holding(1)[0] == {0}
+
+
+def test_confluent_keeps_to_the_classic_group_protocol_whatever_its_default(
+    brokers, monkeypatch, traffic, name
+):
+    from streamfuse.daemon.clients import confluent
+
+    consumer = confluent.Consumer
+    monkeypatch.setattr(
+        confluent, "Consumer", lambda config: consumer({"group.protocol": "consumer"} | config)
+    )
+    client = client_for(DaemonSettings(brokers=brokers, client="confluent", name=name))
+    with joined(client, traffic.create(name)) as holding:
+        assert holding(1)[0] == {0}
 
 
 def test_keys_go_where_java_puts_them(client, keep, traffic, name):

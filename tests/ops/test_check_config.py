@@ -15,7 +15,10 @@ def test_it_tries_the_newest_records_and_writes_nothing(brokers, traffic, name, 
     topic = traffic.create(f"{name}-feed", partitions=2)
     traffic.send(topic, [{"entity": "SFO", "source": "metar", "value": 14.2}, b"<xml/>"])
     found = findings(brokers=brokers, name=name, inputs=[topic], client=client_name)
-    assert f"note run will create {name}.fused (partitions=6, cleanup.policy=compact)" in found
+    assert (
+        f"note run will create {name}.fused (partitions=6, cleanup.policy=compact, max.compaction.lag"
+        in found
+    )
     assert "entity 'SFO', source 'metar', value 14.2" in found
     assert "1 of them would be rejected" in found
     assert not traffic.partitions(f"{name}.fused")

@@ -3,6 +3,7 @@ import pytest
 from streamfuse import logs
 from streamfuse.daemon.options import ClientOptions, client_options
 from streamfuse.daemon.security import SecuritySettings
+from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
 
 LOGIN = {"mechanism": "PLAIN", "username": "ada", "password": "correct horse"}
@@ -55,6 +56,14 @@ def test_what_is_missing_is_named(client, security, cause):
 def test_a_client_secret_is_not_sent_in_the_clear():
     with pytest.raises(ValueError, match="must be https"):
         SecuritySettings(sasl={"mechanism": "OAUTHBEARER", "token_url": "http://login.example/token"})
+
+
+def test_extensions_from_the_environment_keep_their_spelling(monkeypatch, tmp_path):
+    (file := tmp_path / "settings.toml").write_text('[security.sasl.extensions]\nlogicalCluster = "old"')
+    given = {"MECHANISM": "OAUTHBEARER", "EXTENSIONS__logicalCluster": "lkc-1", "EXTENSIONS__TENANT": "Ours"}
+    for key, value in given.items():
+        monkeypatch.setenv(f"STREAMFUSE_SECURITY__SASL__{key}", value)
+    assert DaemonSettings.load(file).security.sasl.extensions == {"logicalCluster": "lkc-1", "tenant": "Ours"}
 
 
 def test_options_reach_their_role_in_the_clients_own_spelling():

@@ -2,10 +2,12 @@
 
 import base64
 import json
+import re
+import ssl
 import subprocess
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -17,7 +19,11 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from streamfuse.daemon.checkup import check_cluster, check_settings
 from streamfuse.daemon.clients import client_for
+from streamfuse.daemon.clients.interface import KafkaFaultError
+from streamfuse.daemon.http.server import Monitor
+from streamfuse.daemon.service import serve
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.daemon.topics import Topics
 from streamfuse.errors import UserError
@@ -66,6 +72,8 @@ def kafka(java, keys, tmp_path_factory):
             for name, jaas in logins.items()
         },
         "sasl.enabled.mechanisms": ",".join(logins).upper(),
+        "listener.name.login.oauthbearer.connections.max.reauth.ms": 600_000,  # so that tokens do expire
+        "group.min.session.timeout.ms": 6000,  # Kafka's default
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keys / "store.pem",
         "ssl.truststore.type": "PEM",
@@ -111,30 +119,96 @@ def topics_seen(kafka, keys, client_name):
     return connect
 
 
-def unsigned_token(subject):
+def unsigned_token(subject, seconds=600):
     """What Kafka's built-in validator takes."""
-    claims = {"sub": subject, "iat": int(time.time()) - 5, "exp": int(time.time()) + 600}
+    claims = {"sub": subject, "iat": int(time.time()) - 5, "exp": int(time.time()) + seconds}
     parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims))
     return "".join(base64.urlsafe_b64encode(part).decode().rstrip("=") + "." for part in parts)
 
 
-@pytest.fixture(scope="module")
-def token_url():
+@contextmanager
+def token_endpoint(tls=None):
+    """Set `seconds` for the tokens' lifetime, or `reply` for the bytes of another answer."""
+
     class Endpoint(BaseHTTPRequestHandler):
         def do_POST(self):
             form = self.rfile.read(int(self.headers["Content-Length"]))
             login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
+            if server.reply:
+                self.wfile.write(server.reply)
+                return
             granted = (login, form) == (f"ada:{PASSWORD}", b"grant_type=client_credentials&scope=kafka")
+            grant = {"access_token": unsigned_token("ada", server.seconds + 1), "expires_in": server.seconds}
+            refusal = {"error": "invalid_client", "error_description": "The secret has expired"}
             self.send_response(200 if granted else 401)
             self.end_headers()
-            self.wfile.write(
-                json.dumps({"access_token": unsigned_token("ada"), "expires_in": 600}).encode() * granted
-            )
+            self.wfile.write(json.dumps(grant if granted else refusal).encode())
 
     with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.seconds, server.reply = 600, None
+        url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/token"
+        server.sasl = {"mechanism": "OAUTHBEARER", "token_url": url, "scope": "kafka"}
+        server.sasl |= {"client_id": "ada", "client_secret": PASSWORD}
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        yield f"http://127.0.0.1:{server.server_port}/token"
-        server.shutdown()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def endpoint():
+    with token_endpoint() as server:
+        yield server
+
+
+def grant(kafka, rights):
+    """Gives the user `tenant` each operation on a prefix."""
+    acls = [
+        AclBinding(
+            kind, prefix, ResourcePatternType.PREFIXED, "User:tenant", "*", right, AclPermissionType.ALLOW
+        )
+        for kind, prefix, right in rights
+    ]
+    for granted in kafka.traffic.admin.create_acls(acls).values():
+        granted.result()
+
+
+def documented_rights(name):
+    return {
+        "read": (ResourceType.TOPIC, f"{name}.", AclOperation.READ),
+        "write": (ResourceType.TOPIC, f"{name}.", AclOperation.WRITE),
+        "group": (ResourceType.GROUP, name, AclOperation.READ),
+        "transactions": (ResourceType.TRANSACTIONAL_ID, name, AclOperation.WRITE),
+    }
+
+
+@pytest.fixture
+def tenant(kafka, keys, name, client_name):
+    sasl = {"mechanism": "SCRAM-SHA-512", "username": "tenant", "password": PASSWORD}
+    return DaemonSettings(
+        brokers=kafka.addresses["LOGIN"],
+        name=name,
+        client=client_name,
+        topics={"shards": 1, "partitions": 1},
+        security={"tls": {"ca_file": keys / "ca.pem"}, "sasl": sasl},
+        http={"enabled": False},
+    )
+
+
+def run_to_its_error(settings):
+    """The UserError that ends the daemon."""
+    stop = threading.Event()
+    patience = threading.Timer(30, stop.set)
+    patience.start()
+    try:
+        with Monitor(settings.http) as monitor, pytest.raises(UserError) as raised:
+            serve(settings, monitor, stop)
+    finally:
+        patience.cancel()
+    return str(raised.value)
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
@@ -156,11 +230,50 @@ def test_a_token_from_a_file(topics_seen, tmp_path):
     assert "seen-after-login" in topics_seen(sasl={"mechanism": "OAUTHBEARER", "token_file": file})
 
 
-def test_a_token_from_an_endpoint(topics_seen, token_url):
-    sasl = {"mechanism": "OAUTHBEARER", "token_url": token_url, "client_id": "ada", "scope": "kafka"}
-    assert "seen-after-login" in topics_seen(sasl=sasl | {"client_secret": PASSWORD})
-    with pytest.raises(UserError, match=r"gave no access_token.*401"):
-        topics_seen(sasl=sasl | {"client_secret": WRONG})
+def test_a_token_from_an_endpoint(topics_seen, endpoint):
+    assert "seen-after-login" in topics_seen(sasl=endpoint.sasl)
+    with pytest.raises(UserError, match=r"gave no access_token.*401.*invalid_client: The secret has expired"):
+        topics_seen(sasl=endpoint.sasl | {"client_secret": WRONG})
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b'HTTP/1.0 200 OK\r\nContent-Length: 99\r\n\r\n{"access_',
+        b'HTTP/1.0 200 OK\r\n\r\n{"access_',
+        b'HTTP/1.0 503 Away\r\nContent-Length: 99\r\n\r\n{"err',
+        b"HTT",
+    ],
+)
+def test_a_reply_that_is_cut_short_may_pass(topics_seen, endpoint, reply):
+    endpoint.reply = reply
+    with pytest.raises(KafkaFaultError, match="gave no access_token"):
+        topics_seen(sasl=endpoint.sasl)
+
+
+def test_the_endpoint_may_have_the_brokers_authority(topics_seen, keys):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(keys / "store.pem")
+    with token_endpoint(tls) as endpoint:
+        assert "seen-after-login" in topics_seen(sasl=endpoint.sasl)
+        with pytest.raises(UserError, match="certificate verify failed"):
+            topics_seen(sasl=endpoint.sasl, ca_file=keys / "other-ca.pem")
+
+
+@pytest.mark.slow
+def test_it_outlasts_a_token_endpoint_that_is_away_until_the_token_expires(
+    kafka, scram, endpoint, name, tmp_path
+):
+    endpoint.seconds = 4
+    settings = scram | {f"security__sasl__{key}": value for key, value in endpoint.sasl.items()}
+    with DaemonProcess(tmp_path / "log", **settings, session_timeout=6, metadata_interval=0.5) as daemon:
+        daemon.ready()
+        endpoint.reply = b"HTTP/1.0 503 Away\r\n\r\n"
+        wait_until(lambda: daemon.get("/healthz") and daemon.log.count("Kafka fault") > 2, "the expiry")
+        endpoint.seconds, endpoint.reply = 600, None
+        kafka.traffic.send(f"{name}.reports", [REPORT])
+        wait_until(lambda: daemon.get("/readyz") and kafka.traffic.latest(f"{name}.fused"), "a fused value")
+        assert "Traceback" not in daemon.log
 
 
 def test_a_broker_must_prove_who_it_is(topics_seen, keys):
@@ -183,20 +296,7 @@ def test_a_wrong_password_ends_in_one_clear_line(streamfuse, scram):
 def test_with_the_documented_rights_it_asks_for_its_topics_and_then_fuses(
     kafka, keys, streamfuse, scram, name, tmp_path
 ):
-    rights = {
-        (ResourceType.TOPIC, f"{name}."): (AclOperation.READ, AclOperation.WRITE),
-        (ResourceType.GROUP, name): (AclOperation.READ,),
-        (ResourceType.TRANSACTIONAL_ID, name): (AclOperation.WRITE,),
-    }
-    acls = [
-        AclBinding(
-            *resource, ResourcePatternType.PREFIXED, "User:tenant", "*", right, AclPermissionType.ALLOW
-        )
-        for resource, operations in rights.items()
-        for right in operations
-    ]
-    for granted in kafka.traffic.admin.create_acls(acls).values():
-        granted.result()
+    grant(kafka, documented_rights(name).values())
     settings = scram | {
         "security__sasl__username": "tenant",
         "security__sasl__password_file": keys / "password",
@@ -216,3 +316,32 @@ def test_with_the_documented_rights_it_asks_for_its_topics_and_then_fuses(
         assert fused["SFO"]["value"] == REPORT["value"]
         assert daemon.stop() == 0
         assert PASSWORD not in daemon.log
+
+
+@pytest.mark.parametrize("lacking", ["read", "write", "group", "transactions"])
+def test_a_missing_right_ends_it_with_the_way_out(kafka, tenant, name, lacking):
+    rights = documented_rights(name) | {"create": (ResourceType.TOPIC, f"{name}.", AclOperation.CREATE)}
+    grant(kafka, [right for key, right in rights.items() if key != lacking])
+    kafka.traffic.send(kafka.traffic.create(f"{name}.reports"), [REPORT])
+    assert re.match("Kafka refused: .*: grant (Read|Write)", run_to_its_error(tenant))
+
+
+def test_a_session_timeout_that_brokers_refuse_is_named(kafka, tenant, name):
+    grant(kafka, [*documented_rights(name).values(), (ResourceType.TOPIC, f"{name}.", AclOperation.CREATE)])
+    hasty = tenant.model_copy(update={"session_timeout": 5})
+    assert "group.min.session.timeout.ms" in str(list(check_settings(hasty)))
+    assert "keep session_timeout between group.min.session.timeout.ms" in run_to_its_error(hasty)
+
+
+def test_check_config_finds_what_the_rights_do_not_allow(kafka, tenant, name):
+    def notes():
+        return "\n".join(text for _, text in check_cluster(tenant))
+
+    grant(kafka, documented_rights(name).values())
+    with pytest.raises(UserError, match=r"cannot create topics .*Authorization failed"):
+        notes()
+    for topic in Topics(tenant).needed():
+        kafka.traffic.create(topic.name, cleanup_policy=topic.config["cleanup.policy"])
+    assert "Without DescribeConfigs" in notes()
+    grant(kafka, [(ResourceType.TOPIC, f"{name}.", AclOperation.DESCRIBE_CONFIGS)])
+    wait_until(lambda: f"Set max.compaction.lag.ms=86400000 on {name}.fused, " in notes(), "the advice", 10)

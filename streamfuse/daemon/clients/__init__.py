@@ -15,8 +15,8 @@ class Client(NamedTuple):
     name: str
     cluster: Callable[[], Cluster]
     reader: Callable[[], Reader]
-    writer: Callable[[str], Writer]
-    """Takes the transactional id."""
+    writer: Callable[..., Writer]
+    """Takes the transactional id, and maybe the bytes that a batch of records must stay within."""
     member: Callable[[str, Listener], Member]
     """Takes the topic whose partitions the group shares out."""
 

@@ -2,7 +2,7 @@
 
 import logging
 import struct
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -21,9 +21,18 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
+from streamfuse.daemon.clients.answers import failure, patiently, real_bounds, refusal
 from streamfuse.daemon.clients.interface import (
+    MESSAGE_BYTES,
     Batch,
     Headers,
     KafkaFaultError,
@@ -39,16 +48,6 @@ from streamfuse.daemon.options import Role, client_options
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
 
-DENIED = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    KafkaError.INVALID_SESSION_TIMEOUT,
-    KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.MSG_SIZE_TOO_LARGE,
-    KafkaError._INVALID_ARG,
-}
 STALE = {KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID}
 
 
@@ -58,9 +57,9 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as exception:
         error = exception.args[0]
-        if error.code() in DENIED:
-            raise UserError(f"Kafka refused: {error.str()}") from None
-        raise KafkaFaultError(error.str()) from None
+        if error.code() == KafkaError._INVALID_ARG:
+            raise UserError(f"bad client options: {error.str()}") from None
+        raise failure(error.code(), error.str()) from None
 
 
 class Connector:
@@ -79,6 +78,7 @@ class Connector:
             "reconnect.backoff.max.ms": 1000,
             "socket.nagle.disable": True,
             "enable.metrics.push": False,
+            "allow.auto.create.topics": False,
             "logger": logging.getLogger("kafka.librdkafka"),
         }
         given = client_options(self.settings.security, self.settings.options, "confluent", role)
@@ -87,76 +87,105 @@ class Connector:
 
 class Cluster:
     def __init__(self, connector: Connector) -> None:
-        self._timeout = connector.timeout
-        self._errors: list[KafkaError] = []
+        self._connector, self._timeout = connector, connector.timeout
+        self._errors: deque[KafkaError] = deque(maxlen=100)
         self._admin = connector.connect(AdminClient, "admin", {}, {"error_cb": self._errors.append})
+        self._is_mock = str(self._log_in().cluster_id).startswith("mockCluster")
 
     @_translated()
     def topics(self) -> dict[str, int]:
-        # A wrong password shows only in the error callback, so look there between ever longer waits.
-        for share in (1 / 16, 3 / 16, 3 / 4):
-            with suppress(KafkaException):
-                self._admin.poll(0)
-                self._errors.clear()
-                topics = self._admin.list_topics(timeout=self._timeout * share).topics
-                return {name: len(topic.partitions) for name, topic in topics.items() if not topic.error}
-            self._admin.poll(0)
-            for error in self._errors:
-                if (
-                    error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-                    or "SSL alert" in error.str()
-                ):
-                    raise UserError(f"cannot log in to Kafka: {error.str()}")
-        causes = [error.str() for error in self._errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-        raise KafkaFaultError(causes[-1] if causes else "no broker answers")
+        return {name: len(partitions) for name, partitions in self._partitions().items()}
 
     @_translated()
     def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
-        if not topics or _is_mock(self._admin.list_topics(timeout=self._timeout)):
+        if not topics or self._is_mock:
             return dict.fromkeys(topics)
         answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=self._timeout)
         return {topic: _id_text(answer.result().topic_id) for topic, answer in answers.items()}
 
     @_translated()
-    def create(self, topic: Topic, replicas: int | None) -> str | None:
-        metadata = self._admin.list_topics(timeout=self._timeout)
-        if _is_mock(metadata):  # it has no CreateTopics, but makes any topic that is asked about
-            self._admin.list_topics(topic.name, timeout=self._timeout)
-            return None
-        replicas = replicas or min(3, len(metadata.brokers))
-        new = NewTopic(topic.name, topic.partitions, replicas, config=dict(topic.config))
-        failure = self._admin.create_topics([new], request_timeout=self._timeout)[topic.name].exception()
-        if failure is None or failure.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
-            return None
-        if failure.args[0].code() < 0:  # librdkafka's own codes: the broker gave no answer
-            raise failure
-        return str(failure.args[0].str())
+    def live_brokers(self) -> int:
+        return len(self._admin.list_topics(timeout=self._timeout).brokers)
 
     @_translated()
-    def cleanup_policy(self, topic: str) -> str | None:
-        if _is_mock(self._admin.list_topics(timeout=self._timeout)):
-            return None
-        resource = ConfigResource("topic", topic)
-        answer = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
-        return None if answer.exception() else str(answer.result()["cleanup.policy"].value)
+    def replicas(self) -> dict[str, int]:
+        return {name: min(len(each.replicas) for each in found) for name, found in self._partitions().items()}
 
     @_translated()
+    def create(self, topic: Topic, trial: bool = False) -> str | None:
+        if self._is_mock:  # it has no CreateTopics, but makes any topic that is asked about
+            if not trial:
+                asker = self._connector.connect(AdminClient, "admin", {}, {"allow.auto.create.topics": True})
+                asker.list_topics(topic.name, timeout=self._timeout)
+            return None
+        new = NewTopic(topic.name, topic.partitions, topic.replicas, config=dict(topic.config))
+        answers = self._admin.create_topics([new], request_timeout=self._timeout, validate_only=trial)
+        return _refusal(answers[topic.name])
+
+    @_translated()
+    def configs(self, topics: Collection[str]) -> dict[str, dict[str, str]]:
+        if not topics or self._is_mock:
+            return {topic: {} for topic in topics}
+        resources = [ConfigResource("topic", topic) for topic in topics]
+        configs = {}
+        for resource, answer in self._admin.describe_configs(
+            resources, request_timeout=self._timeout
+        ).items():
+            hidden = answer.exception()
+            if not (hidden and hidden.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED):
+                entries = answer.result().values()
+                configs[resource.name] = {each.name: each.value for each in entries if each.value is not None}
+        return configs
+
+    @_translated()
+    def alter(self, topic: str, key: str, value: str, trial: bool = False) -> str | None:
+        entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        answers = self._admin.incremental_alter_configs(
+            [resource], request_timeout=self._timeout, validate_only=trial
+        )
+        return _refusal(answers[resource])
+
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         def offsets(which: Any) -> dict[Partition, int]:
             answers = self._admin.list_offsets(
                 {TopicPartition(*partition): which for partition in partitions},
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
-                request_timeout=self._timeout,
+                request_timeout=self._timeout / 4,  # it waits this long for a dead leader, and asks no other
             )
             return {Partition(at.topic, at.partition): got.result().offset for at, got in answers.items()}
 
-        if not partitions:
-            return {}
-        first, end = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
-        return {partition: range(first[partition], end[partition]) for partition in partitions}
+        @_translated()
+        def ask() -> dict[Partition, range]:
+            self._partitions()  # to learn of new leaders
+            return real_bounds(partitions, offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest()))
+
+        return patiently(ask, self._timeout) if partitions else {}
 
     def close(self) -> None:
         del self._admin
+
+    def _log_in(self) -> Any:
+        """Returns the first metadata.
+
+        Only here is a refused login final. Later, the cause may be a token that ran out while its endpoint
+        was away, so the session ends, and the next one tries fresh credentials here.
+        """
+        # A wrong password shows only in the error callback, so look there between ever longer waits.
+        for share in (1 / 16, 3 / 16, 3 / 4):
+            with suppress(KafkaException):
+                self._admin.poll(0)
+                return self._admin.list_topics(timeout=self._timeout * share)
+            self._admin.poll(0)
+            for error in filter(_refuses_login, self._errors):
+                raise UserError(f"cannot log in to Kafka: {error.str()}")
+        causes = [error.str() for error in self._errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+        raise KafkaFaultError(causes[-1] if causes else "no broker answers")
+
+    def _partitions(self) -> dict[str, Collection[Any]]:
+        self._admin.poll(0)  # which renews a token that is due
+        topics = self._admin.list_topics(timeout=self._timeout).topics
+        return {name: topic.partitions.values() for name, topic in topics.items() if not topic.error}
 
 
 class Reader:
@@ -169,6 +198,7 @@ class Reader:
         }
         fixed = {
             "group.id": connector.settings.name,
+            "group.protocol": "classic",
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -221,10 +251,13 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, connector: Connector, transactional_id: str) -> None:
+    def __init__(
+        self, connector: Connector, transactional_id: str, message_bytes: int = MESSAGE_BYTES
+    ) -> None:
         self._timeout = connector.timeout
         tunable = {
             "linger.ms": 20,
+            "batch.size": message_bytes,
             "retry.backoff.ms": 5,  # also the wait for the last transaction's markers
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 1 << 18,
@@ -286,10 +319,12 @@ class Member:
         self._closing = False
         tunable = {
             "session.timeout.ms": connector.milliseconds,
+            "max.poll.interval.ms": max(300_000, connector.milliseconds),  # it may not be the shorter
             "heartbeat.interval.ms": min(500, connector.milliseconds // 6),
         }
         fixed = {
             "group.id": connector.settings.name,
+            "group.protocol": "classic",  # the only one that kafka-python speaks, and that has our assignor
             "partition.assignment.strategy": "cooperative-sticky",
             "enable.auto.commit": False,
         }
@@ -325,8 +360,19 @@ class Member:
         self._listener.assigned(shards, self._consumer.memberid() or "", ticket)
 
 
-def _is_mock(metadata: Any) -> bool:
-    return str(metadata.cluster_id).startswith("mockCluster")
+def _refuses_login(error: KafkaError) -> bool:
+    """librdkafka has the same code for a login that a broker's restart cut short, and then names itself."""
+    refused = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) or "SSL alert" in error.str()
+    return refused and "Local: " not in error.str()
+
+
+def _refusal(answer: Any) -> str | None:
+    if (exception := answer.exception()) is None:
+        return None
+    error = exception.args[0]
+    if error.code() < KafkaError.UNKNOWN:  # librdkafka's own codes: the broker gave no answer
+        raise exception
+    return refusal(error.code(), error.str())
 
 
 def _id_text(topic_id: Any) -> str | None:

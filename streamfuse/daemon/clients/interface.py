@@ -11,6 +11,9 @@ from typing import NamedTuple, Protocol
 
 Headers = Sequence[tuple[str, bytes | None]]
 
+MESSAGE_BYTES = 1_000_000
+"""The largest record, or batch of records, that clients and brokers take by default."""
+
 
 class Partition(NamedTuple):
     topic: str
@@ -63,6 +66,7 @@ class Topic(NamedTuple):
     name: str
     partitions: int
     config: Mapping[str, str]
+    replicas: int = 1
 
 
 class KafkaFaultError(Exception):
@@ -71,6 +75,10 @@ class KafkaFaultError(Exception):
 
 class StaleTicketError(KafkaFaultError):
     """The group has moved on, so the transaction was aborted. The writer is still good."""
+
+
+class MessageTooLargeError(KafkaFaultError):
+    """A record, or a batch of them, is more than its topic takes."""
 
 
 class OffsetGoneError(KafkaFaultError):
@@ -92,14 +100,25 @@ class Cluster(Protocol):
         A topic that does not exist is a fault.
         """
 
-    def create(self, topic: Topic, replicas: int | None) -> str | None:
-        """Returns why it was refused, if it was. A topic that exists is no refusal."""
+    def live_brokers(self) -> int: ...
 
-    def cleanup_policy(self, topic: str) -> str | None:
-        """None if we may not know."""
+    def replicas(self) -> dict[str, int]:
+        """The fewest replicas of any partition of each topic, those on brokers that are down included."""
+
+    def create(self, topic: Topic, trial: bool = False) -> str | None:
+        """Returns why it was refused, if it was. A topic that exists is no refusal. A trial makes nothing."""
+
+    def configs(self, topics: Collection[str]) -> dict[str, dict[str, str]]:
+        """The settings in force, for each topic whose settings we may see."""
+
+    def alter(self, topic: str, key: str, value: str, trial: bool = False) -> str | None:
+        """Changes one setting. Returns why it was refused, if it was. A trial changes nothing."""
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
-        """The offsets that each holds, up to the high watermark: open transactions are included."""
+        """The offsets that each holds, up to the high watermark: open transactions are included.
+
+        It waits for partitions that have no leader, and is a fault unless every leader has answered.
+        """
 
     def close(self) -> None: ...
 

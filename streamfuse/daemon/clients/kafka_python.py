@@ -1,8 +1,7 @@
 """The interface over kafka-python."""
 
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from itertools import repeat
 from operator import attrgetter
@@ -19,10 +18,12 @@ from kafka import (
 )
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.net import KafkaConnectionManager, NetworkSelector
+from kafka.net import NetworkSelector
 from kafka.partitioner import murmur2
 
+from streamfuse.daemon.clients.answers import failure, patiently, real_bounds, refusal
 from streamfuse.daemon.clients.interface import (
+    MESSAGE_BYTES,
     Batch,
     KafkaFaultError,
     Listener,
@@ -33,17 +34,15 @@ from streamfuse.daemon.clients.interface import (
     Topic,
     Write,
 )
+from streamfuse.daemon.clients.kafka_python_mends import (
+    AttentiveConnections,
+    create_no_topics,
+    pass_emptied_markers,
+)
 from streamfuse.daemon.options import Role, client_options
 from streamfuse.daemon.settings import DaemonSettings
 from streamfuse.errors import UserError
 
-DENIED = (
-    errors.AuthorizationError,
-    errors.InvalidSessionTimeoutError,
-    errors.InvalidTransactionTimeoutError,
-    errors.MessageSizeTooLargeError,
-    errors.KafkaConfigurationError,
-)
 LOGIN_FAILED = (
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
@@ -56,13 +55,18 @@ _murmur2 = lru_cache(maxsize=1 << 17)(murmur2)
 def _translated() -> Iterator[None]:
     try:
         yield
-    except DENIED as error:
-        raise UserError(f"Kafka refused: {error}") from None
+    except errors.KafkaConfigurationError as error:
+        raise UserError(f"bad client options: {error}") from None
     except (errors.KafkaError, OSError) as error:
-        # A broker that restarts during a TLS handshake gives an EOF, which passes.
-        if isinstance(error, LOGIN_FAILED) or ("[SSL" in str(error) and "EOF" not in str(error)):
-            raise UserError(f"cannot log in to Kafka: {str(error).rpartition('Error: ')[2]}") from None
-        raise KafkaFaultError(str(error)) from None
+        cause = _cause(error)
+        code = cause.errno if isinstance(cause, errors.BrokerResponseError) else None
+        raise failure(code, str(cause)) from None
+
+
+def _cause(error: Exception) -> Exception:
+    """Once a transaction has failed, the client gives the cause as an argument of a plain KafkaError."""
+    inner = [argument for argument in error.args if isinstance(argument, errors.KafkaError)]
+    return _cause(inner[0]) if inner else error
 
 
 class Connector:
@@ -79,6 +83,7 @@ class Connector:
             "client_id": self.settings.name,
             "bootstrap_timeout_ms": self.milliseconds,
             "request_timeout_ms": self.milliseconds,
+            "connections_max_idle_ms": 540_000 + self.milliseconds,  # it must outlast a request
             "reconnect_backoff_max_ms": 1000,
         }
         given = client_options(self.settings.security, self.settings.options, "kafka-python", role)
@@ -88,88 +93,124 @@ class Connector:
             raise UserError(f"bad client options: {error}") from None
 
     def consumer(self, tunable: dict[str, Any], fixed: dict[str, Any]) -> Any:
-        common = {"enable_auto_commit": False, "allow_auto_create_topics": False, "metrics_enabled": False}
-        return self.connect(KafkaConsumer, "consumer", tunable, common | fixed)
+        common = {"enable_auto_commit": False, "metrics_enabled": False}
+        consumer = self.connect(KafkaConsumer, "consumer", tunable, common | fixed)
+        create_no_topics(consumer)
+        pass_emptied_markers(consumer)
+        return consumer
 
 
-class _Greeter(KafkaConnectionManager):  # type: ignore[misc]
-    """Hears a broker's last words. The client drops bytes that it reads along with the hang-up."""
+def _log_in(**config: Any) -> None:
+    """Raises why no broker lets us in. The client's own bootstrap hides a wrong password in a timeout.
 
-    async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
-        transport = await super()._build_transport(*arguments, **options)
-        receive = transport._sock_recv
-
-        def receive_before_failing() -> tuple[bytes, Exception | None]:
-            received, error = receive()
-            return received, None if received else error
-
-        transport._sock_recv = receive_before_failing
-        return transport
-
-
-def _greet(**config: Any) -> None:
-    """Raises why no broker lets us in. The client's own bootstrap hides a wrong password in a timeout."""
+    Only here is a refused login final. Later, the cause may be a token that ran out while its endpoint was
+    away, so the session ends, and the next one tries fresh credentials here.
+    """
 
     async def connect(node: object) -> None:
         await manager.get_connection(node, config["bootstrap_timeout_ms"], refresh_metadata_on_err=False)
 
-    with closing(NetworkSelector()) as net, closing(_Greeter(net, **config)) as manager:
-        *others, last = manager.cluster.bootstrap_brokers()
-        for broker in others:
-            with suppress(KafkaFaultError), _translated():
+    with closing(NetworkSelector()) as net, closing(AttentiveConnections(net, **config)) as manager:
+        for broker in manager.cluster.bootstrap_brokers():
+            try:
                 manager.run(connect, broker.node_id)
                 return
-        manager.run(connect, last.node_id)
+            except (errors.KafkaError, OSError) as error:
+                # A broker that restarts during a TLS handshake gives an EOF, which passes.
+                if isinstance(error, LOGIN_FAILED) or ("[SSL" in str(error) and "EOF" not in str(error)):
+                    cause = str(error).rpartition("Error: ")[2]
+                    raise UserError(f"cannot log in to Kafka: {cause}") from None
+                fault = error
+        raise fault
 
 
 class Cluster:
     def __init__(self, connector: Connector) -> None:
-        connector.connect(_greet, "admin", {}, {})
+        connector.connect(_log_in, "admin", {}, {})
+        self._timeout = connector.settings.session_timeout
         self._admin = connector.connect(KafkaAdminClient, "admin", {}, {})
         self._consumer = connector.consumer({}, {"isolation_level": "read_uncommitted"})
 
     @_translated()
     def topics(self) -> dict[str, int]:
-        described = self._admin.describe_topics()
-        return {topic["name"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
+        return {name: len(partitions) for name, partitions in self._partitions().items()}
 
     @_translated()
     def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
-        ids = {}
-        for topic in self._admin.describe_topics(list(topics)) if topics else ():
-            if topic["error_code"]:
-                raise errors.for_code(topic["error_code"])(topic["name"])
-            ids[topic["name"]] = str(topic["topic_id"]) if topic.get("topic_id") else None
-        return ids
+        ids = {topic["name"]: topic.get("topic_id") for topic in self._describe(topics)}
+        return {name: str(topic_id) if topic_id else None for name, topic_id in ids.items()}
 
     @_translated()
-    def create(self, topic: Topic, replicas: int | None) -> str | None:
-        replicas = replicas or min(3, len(self._admin.describe_cluster()["brokers"]))
-        new = {"num_partitions": topic.partitions, "replication_factor": replicas, "configs": topic.config}
-        answer = self._admin.create_topics({topic.name: new}, raise_errors=False)["topics"][0]
-        if answer["error_code"] in (0, errors.TopicAlreadyExistsError.errno):
-            return None
-        return str(answer["error_message"] or errors.for_code(answer["error_code"]).message)
-
-    def cleanup_policy(self, topic: str) -> str | None:
-        with suppress(errors.KafkaError, KeyError):
-            configs = self._admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
-            return str(configs["topic"][topic]["cleanup.policy"]["value"])
-        return None
+    def live_brokers(self) -> int:
+        return sum(not broker.get("is_fenced") for broker in self._admin.describe_cluster()["brokers"])
 
     @_translated()
+    def replicas(self) -> dict[str, int]:
+        partitions = self._partitions()
+        return {name: min(len(each["replica_nodes"]) for each in found) for name, found in partitions.items()}
+
+    @_translated()
+    def create(self, topic: Topic, trial: bool = False) -> str | None:
+        new = {
+            "num_partitions": topic.partitions,
+            "replication_factor": topic.replicas,
+            "configs": topic.config,
+        }
+        [answer] = self._admin.create_topics({topic.name: new}, validate_only=trial, raise_errors=False)[
+            "topics"
+        ]
+        return refusal(answer["error_code"], answer["error_message"])
+
+    @_translated()
+    def configs(self, topics: Collection[str]) -> dict[str, dict[str, str]]:
+        if not topics:
+            return {}
+        resources = [ConfigResource("topic", topic) for topic in topics]
+        answers = self._admin.describe_configs(resources, config_filter="all")["topic"]
+        # The client gives no settings in place of any error, so see whether a missing right explains it.
+        for topic in self._describe([name for name, entries in answers.items() if not entries]):
+            if "DESCRIBE_CONFIGS" in (topic.get("authorized_operations") or ()):
+                raise KafkaFaultError(f"a broker did not tell the settings of {topic['name']}")
+        return {
+            name: {key: entry["value"] for key, entry in entries.items() if entry["value"] is not None}
+            for name, entries in answers.items()
+            if entries
+        }
+
+    @_translated()
+    def alter(self, topic: str, key: str, value: str, trial: bool = False) -> str | None:
+        resource = ConfigResource("topic", topic, {key: value})
+        answers = self._admin.alter_configs([resource], trial, raise_on_unknown=False, incremental=True)
+        answer: str = answers["topic"][topic]
+        return None if answer == "OK" else answer.rstrip(".")
+
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
         places = [TopicPartition(*partition) for partition in partitions]
-        for _ in range(20):
-            with suppress(KeyError):  # so it says that a partition has no leader yet
+
+        @_translated()
+        def ask() -> dict[Partition, range]:
+            try:
                 first, end = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
-                return {Partition(*place): range(first[place], end[place]) for place in places}
-            time.sleep(0.1)
-        raise KafkaFaultError("a partition has no leader")
+            except KeyError as error:  # so the client says that a partition has no leader
+                raise KafkaFaultError(f"{Partition(*error.args[0])} has no leader") from None
+            return real_bounds(partitions, first, end)
+
+        return patiently(ask, self._timeout)
 
     def close(self) -> None:
         self._admin.close()
         self._consumer.close()
+
+    def _partitions(self) -> dict[str, list[Any]]:
+        described = self._admin.describe_topics()
+        return {topic["name"]: topic["partitions"] for topic in described if not topic["error_code"]}
+
+    def _describe(self, topics: Collection[str]) -> list[Any]:
+        described: list[Any] = self._admin.describe_topics(list(topics)) if topics else []
+        for topic in described:
+            if topic["error_code"]:
+                raise errors.for_code(topic["error_code"])(topic["name"])
+        return described
 
 
 def _batch(found: list[Any]) -> Batch:
@@ -230,21 +271,20 @@ class Reader:
 
 
 class Writer:
-    def __init__(self, connector: Connector, transactional_id: str) -> None:
+    def __init__(
+        self, connector: Connector, transactional_id: str, message_bytes: int = MESSAGE_BYTES
+    ) -> None:
         tunable = {
             "linger_ms": 500,  # a flush ends each transaction, and waking the sender before it costs time
-            "batch_size": 1 << 19,
+            "batch_size": min(1 << 19, message_bytes),
             "retry_backoff_ms": 5,
             "max_block_ms": connector.milliseconds,
             "transaction_timeout_ms": connector.milliseconds,
             "delivery_timeout_ms": 2 * connector.milliseconds + 500,
         }
-        fixed = {
-            "transactional_id": transactional_id,
-            "allow_auto_create_topics": False,
-            "metrics_enabled": False,
-        }
+        fixed = {"transactional_id": transactional_id, "metrics_enabled": False}
         self._producer = connector.connect(KafkaProducer, "producer", tunable, fixed)
+        create_no_topics(self._producer)
 
     @_translated()
     def open(self) -> None:
@@ -253,7 +293,7 @@ class Writer:
     @_translated()
     def begin(self, writes: Sequence[Write]) -> None:
         self._producer.begin_transaction()
-        send = self._producer.send
+        send, sent = self._producer.send, []
         for topic, keys, values, partition, headers in writes:
             count = len(self._producer.partitions_for(topic))
             named = [(name, value or b"") for name, value in headers or ()]  # it takes no null header
@@ -261,8 +301,11 @@ class Writer:
                 number = partition
                 if number is None and key is not None:
                     number = (_murmur2(key) & 0x7FFFFFFF) % count
-                send(topic, value, key, named, number)
+                sent.append(send(topic, value, key, named, number))
         self._producer.flush()
+        # A flush raises no failure, and the client would commit the rest without a record that timed out.
+        for error in filter(None, map(attrgetter("exception"), sent)):
+            raise error
 
     @_translated()
     def claim(self, offsets: Mapping[Partition, int], ticket: object) -> None:
