@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: paper kafka chaos bench install demo test lint check-install bench-breadth clean
+.PHONY: paper kafka chaos upgrade bench install demo test lint check-install bench-breadth clean
 
 install: $(INSTALLED)
 
@@ -24,6 +24,9 @@ kafka: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tools.chaos $(ARGS)
+
+upgrade: $(INSTALLED)
+	$(BIN)/python -m tools.upgrade $(ARGS)
 
 # Quix Streams pins an older confluent-kafka, so it gets an environment of its own.
 build/quix/.installed:

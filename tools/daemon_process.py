@@ -27,6 +27,7 @@ class DaemonProcess:
         arguments: Sequence[object] = (),
         *,
         module: str = "streamfuse",
+        python: Sequence[str] | None = None,
         environment: Mapping[str, str] | None = None,
         **settings: object,
     ) -> None:
@@ -38,7 +39,7 @@ class DaemonProcess:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("STREAMFUSE_")}
         with log.open("wb") as file:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", module, "run", *map(str, arguments)],
+                [*(python or [sys.executable]), "-m", module, "run", *map(str, arguments)],
                 stdout=file,
                 stderr=file,
                 cwd=ROOT,

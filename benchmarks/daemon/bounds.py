@@ -12,13 +12,14 @@ from itertools import pairwise
 import numpy as np
 import psutil
 
-from benchmarks.daemon.stand import Stand, new_name, stand
+from benchmarks.daemon.stand import Stand, cpu_seconds, new_name, stand
 from streamfuse import Fuser
 from streamfuse.analysis.simulate import draw_sources, simulate
 from tools.daemon_process import DaemonProcess
 from tools.traffic import wait_until
 
 MEGABYTE = 1e6
+WITHOUT_CACHE = "benchmarks.daemon.without_cache"
 say = partial(print, flush=True)
 
 
@@ -40,27 +41,33 @@ def stored_megabytes(stand: Stand, name: str) -> float:
 
 
 def restart(stand: Stand, client: str) -> bool:
-    """The target is for SIGTERM. After kill -9, the group first waits out the session timeout."""
+    """The targets are for SIGTERM. After kill -9, the group first waits out the session timeout."""
     reports, topic, name = simulate(100_000, 8, 8, seed=1).reports, stand.topic(), new_name()
     cuts = pairwise([0, len(reports) // 2, 3 * len(reports) // 4, len(reports)])
     readies, sent, written = [], 0, 0.0
     say("100,000 entities:")
+
+    def start_again(daemon, number, occasion, module="streamfuse"):
+        signalled = time.monotonic()
+        daemon.stop(number)
+        began = time.monotonic()
+        daemon = stack.enter_context(stand.daemon(name, topic, client, module)).ready()
+        ready, cpu = time.monotonic() - began, cpu_seconds(psutil.Process(daemon.process.pid))
+        details = f"restoring {daemon.metric('restore_duration_seconds_sum'):.1f} s, CPU {cpu:.1f} s"
+        say(f"  {occasion}: gone in {began - signalled:.1f} s, ready in {ready:.1f} s ({details})")
+        return daemon, ready
+
     with ExitStack() as stack:
         daemon = stack.enter_context(stand.daemon(name, topic, client)).ready()
         for (start, stop), number in zip(cuts, [signal.SIGTERM, signal.SIGKILL, signal.SIGTERM], strict=True):
             sent += stand.send(topic, reports.rows_from(start, stop))
             work_through(stand, name, topic, daemon, stop)
             written += daemon.metric("state_written_bytes_total")
-            signalled = time.monotonic()
-            daemon.stop(number)
-            began = time.monotonic()
-            daemon = stack.enter_context(stand.daemon(name, topic, client)).ready()
-            ready, restore = time.monotonic() - began, daemon.metric("restore_duration_seconds_sum")
+            daemon, ready = start_again(daemon, number, f"{number.name} after {stop:,} reports")
             readies += [ready] if number == signal.SIGTERM else []
-            times = f"gone in {began - signalled:.1f} s, ready in {ready:.1f} s (restoring {restore:.1f} s)"
-            say(f"  {number.name} after {stop:,} reports: {times}")
+        _, rebuilt = start_again(daemon, signal.SIGTERM, "SIGTERM, and all windows rebuilt", WITHOUT_CACHE)
     say(f"  state traffic while running: {written / sent:.2f} of the input's {sent / MEGABYTE:.0f} MB")
-    return max(readies) <= 10 and written < sent
+    return max(readies) <= 5 and rebuilt <= 20 and written < sent
 
 
 def flat(stand: Stand, client: str) -> bool:

@@ -38,11 +38,11 @@ class Stand:
             size += sum(map(len, values)) + sum(map(len, part.entity))
         return size
 
-    def daemon(self, name: str, topic: str, client: str) -> DaemonProcess:
+    def daemon(self, name: str, topic: str, client: str, module: str = "streamfuse") -> DaemonProcess:
         """On default settings."""
         log = self.folder / f"{new_name()}.log"
         return DaemonProcess(
-            log, ["--brokers", self.brokers, "--name", name, "--input", topic], client=client
+            log, ["--brokers", self.brokers, "--name", name, "--input", topic], module=module, client=client
         )
 
     def progress(self, name: str, topic: str, *workers: psutil.Process) -> Iterator[int]:
