@@ -49,6 +49,14 @@ def names(prefix, count):
     return [f"{prefix}{number}" for number in range(count)]
 
 
+def held_by(shards, count):
+    """So many names of entities in these shards."""
+    entities = names("e", 1_000)
+    return [name for name, shard in zip(entities, shards_of(entities, 4), strict=True) if shard in shards][
+        :count
+    ]
+
+
 def latest(logs, topic="fused"):
     return {each.key.decode(): orjson.loads(each.value) for each in logs.live(f"streamfuse.{topic}")}
 
@@ -63,15 +71,16 @@ def count(instance):
 
 def test_entities_that_expired_take_no_room_in_a_restore():
     logs, options = Logs(), {"limits": {"entities": 20}, "defaults": {"expire_after": 100}}
-    send(logs, names("old", 20))
+    old, new = held_by([3], 20), held_by([0], 19)  # so the new ones are restored before the old expire
+    send(logs, old)
     settle(instance := Instance(logs, **options))
-    send(logs, ["old0"], second=1_000)
+    send(logs, old[:1], second=1_000)
     settle(instance)
-    send(logs, names("new", 19), second=1_001)
+    send(logs, new, second=1_001)
     settle(instance)
     assert not logs.of("streamfuse.rejected")
     settle(Instance(logs, **options))
-    assert sorted(values(logs)) == sorted(["old0", *names("new", 19)])
+    assert sorted(values(logs)) == sorted(old[:1] + new)
 
 
 @pytest.mark.parametrize("limit", ["entities", "sources", "attributes", "sources_per_entity"])
@@ -138,12 +147,8 @@ def test_static_stops_it_over_values_that_have_changed_and_over_no_others(stored
 @pytest.mark.parametrize("each", [3, 60])
 @pytest.mark.parametrize("survivor", [0, 1])
 def test_instances_that_saw_numbers_and_words_end_with_one_kind_and_lose_no_entity(each, survivor):
-    logs, entities = Logs(), names("e", 400)
-    halves = [
-        [e for e, shard in zip(entities, shards_of(entities, 4), strict=True) if shard // 2 == half][:each]
-        for half in (0, 1)
-    ]
-    sent = dict.fromkeys(halves[0], 12) | dict.fromkeys(halves[1], "B7")
+    logs = Logs()
+    sent = dict.fromkeys(held_by([0, 1], each), 12) | dict.fromkeys(held_by([2, 3], each), "B7")
     for entity, value in sent.items():
         send(logs, [entity], value=value)
     instances = [Instance(logs, [0, 1]), Instance(logs, [2, 3])]
