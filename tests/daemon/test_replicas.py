@@ -79,7 +79,7 @@ def test_bounds_are_true_when_the_leader_has_just_died(kafka, settings, keep, na
             revive(kafka, leader, name)
 
 
-def test_a_follower_that_missed_a_commit_and_a_compaction_can_lead(kafka, settings, keep, name):
+def test_a_follower_that_missed_a_marker_and_a_compaction_can_lead(kafka, settings, keep, name):
     """Two seconds stand for the ten minutes that the first release kept transaction markers."""
     traffic, client = kafka.traffic, client_for(settings)
     eager = {"segment_ms": "100", "min_cleanable_dirty_ratio": "0", "delete_retention_ms": "2000"}
@@ -89,13 +89,15 @@ def test_a_follower_that_missed_a_commit_and_a_compaction_can_lead(kafka, settin
     writer.open()
     away = placed(kafka, state).replicas[1]  # the next in line to lead
 
-    writer.begin([Write(state, [b"k"], [b"replaced"])])
+    traffic.send(state, [b"stays"], [b"first"])
+    writer.begin([Write(state, [b"k"], [b"aborted"])])
     kafka.brokers[away].kill()
     wait_until(lambda: away not in placed(kafka, state).isrs)
-    writer.commit()
-    back = time.monotonic() + 12
-    while time.monotonic() < back:
-        traffic.send(state, [b"last"], [b"k"])
+    keep(client.writer(name)).open()  # which aborts it, as after a crash
+    producer = traffic.producer()
+    for _ in range(75):  # time for the cleaner to drop the record, and then to drop its marker
+        producer.produce(state, b"last", b"k")
+        producer.flush(60)
         time.sleep(0.2)
     revive(kafka, away, state)
 
@@ -105,6 +107,6 @@ def test_a_follower_that_missed_a_commit_and_a_compaction_can_lead(kafka, settin
         wait_until(lambda: placed(kafka, state).leader == away, "the follower to lead")
         reader, held = keep(client.reader()), keep(client.cluster()).bounds([place])[place]
         reader.add({place: 0})
-        assert read_to(reader, place, held.stop)[-1].value == b"last"
+        assert {record.value for record in read_to(reader, place, held.stop)} == {b"stays", b"last"}
     finally:
         revive(kafka, leader, state)
