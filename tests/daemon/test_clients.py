@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 import tomllib
 from contextlib import ExitStack, closing, contextmanager
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.partitioner import murmur2
 
@@ -217,6 +219,22 @@ def test_confluent_keeps_to_the_classic_group_protocol_whatever_its_default(
     client = client_for(DaemonSettings(brokers=brokers, client="confluent", name=name))
     with joined(client, traffic.create(name)) as holding:
         assert holding(1)[0] == {0}
+
+
+def test_kafka_python_ends_a_rejoin_that_outlasts_a_poll(brokers, monkeypatch, traffic, name):
+    """The group's leader rejoins when its view of the topic changes, as it may when a broker dies."""
+    from streamfuse.daemon.clients.kafka_python import _Assignor
+
+    options = {"consumer": {"metadata_max_age_ms": 200}}
+    client = client_for(DaemonSettings(brokers=brokers, client="kafka-python", name=name, options=options))
+    with joined(client, traffic.create(name)) as holding:
+        holding(1)
+        assign, delays = _Assignor.assign, [0.5]
+        monkeypatch.setattr(
+            _Assignor, "assign", lambda *given: time.sleep(delays.pop() if delays else 0) or assign(*given)
+        )
+        traffic.admin.create_partitions([NewPartitions(name, 2)])[name].result()
+        assert holding(2)[0] == {0, 1}
 
 
 def test_keys_go_where_java_puts_them(client, keep, traffic, name):

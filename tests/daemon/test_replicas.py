@@ -4,6 +4,7 @@ import time
 from contextlib import ExitStack, closing
 
 import pytest
+from kafka import KafkaAdminClient, TopicPartition
 
 from streamfuse.daemon.clients import client_for
 from streamfuse.daemon.clients.interface import Partition, Write
@@ -77,6 +78,17 @@ def test_bounds_are_true_when_the_leader_has_just_died(kafka, settings, keep, na
             assert cluster.bounds(places) == dict.fromkeys(places, range(10))
         finally:
             revive(kafka, leader, name)
+
+
+def test_bounds_follow_a_leader_that_has_moved(kafka, settings, keep, name):
+    place, cluster = Partition(kafka.traffic.create(name), 0), keep(client_for(settings).cluster())
+    kafka.traffic.send(name, [b"state"] * 10)
+    assert cluster.bounds([place]) == {place: range(10)}
+    first, *others = placed(kafka, name).replicas
+    admin = keep(KafkaAdminClient(bootstrap_servers=kafka.address))
+    admin.alter_partition_reassignments({TopicPartition(*place): others})
+    wait_until(lambda: placed(kafka, name).leader in others, f"broker {first} to hand over")
+    assert cluster.bounds([place]) == {place: range(10)}
 
 
 def test_a_follower_that_missed_a_marker_and_a_compaction_can_lead(kafka, settings, keep, name):

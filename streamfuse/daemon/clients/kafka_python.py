@@ -16,7 +16,7 @@ from kafka import (
     TopicPartition,
     errors,
 )
-from kafka.admin import ConfigResource
+from kafka.admin import ConfigResource, OffsetSpec
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.net import NetworkSelector
 from kafka.partitioner import murmur2
@@ -37,6 +37,8 @@ from streamfuse.daemon.clients.interface import (
 from streamfuse.daemon.clients.kafka_python_mends import (
     AttentiveConnections,
     create_no_topics,
+    finish_joining,
+    look_for_brokers,
     pass_emptied_markers,
 )
 from streamfuse.daemon.options import Role, client_options
@@ -129,7 +131,6 @@ class Cluster:
         connector.connect(_log_in, "admin", {}, {})
         self._timeout = connector.settings.session_timeout
         self._admin = connector.connect(KafkaAdminClient, "admin", {}, {})
-        self._consumer = connector.consumer({}, {"isolation_level": "read_uncommitted"})
 
     @_translated()
     def topics(self) -> dict[str, int]:
@@ -185,21 +186,19 @@ class Cluster:
         return None if answer == "OK" else answer.rstrip(".")
 
     def bounds(self, partitions: Collection[Partition]) -> dict[Partition, range]:
-        places = [TopicPartition(*partition) for partition in partitions]
+        def offsets(which: Any) -> dict[Partition, int]:
+            answers = self._admin.list_partition_offsets({TopicPartition(*at): which for at in partitions})
+            return {Partition(*at): answer.offset for at, answer in answers.items()}
 
         @_translated()
         def ask() -> dict[Partition, range]:
-            try:
-                first, end = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
-            except KeyError as error:  # so the client says that a partition has no leader
-                raise KafkaFaultError(f"{Partition(*error.args[0])} has no leader") from None
-            return real_bounds(partitions, first, end)
+            look_for_brokers(self._admin)
+            return real_bounds(partitions, offsets(OffsetSpec.EARLIEST), offsets(OffsetSpec.LATEST))
 
-        return patiently(ask, self._timeout)
+        return patiently(ask, self._timeout) if partitions else {}
 
     def close(self) -> None:
         self._admin.close()
-        self._consumer.close()
 
     def _partitions(self) -> dict[str, list[Any]]:
         described = self._admin.describe_topics()
@@ -341,6 +340,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     @_translated()
     def poll(self, timeout: float) -> None:
+        finish_joining(self._consumer)
         self._consumer.poll(timeout * 1000)
 
     @_translated()

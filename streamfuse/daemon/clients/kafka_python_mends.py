@@ -46,3 +46,17 @@ def create_no_topics(client: Any) -> None:
     """
     metadata = client._metadata if isinstance(client, KafkaProducer) else client._cluster
     metadata.config["allow_auto_create_topics"] = False
+
+
+def look_for_brokers(admin: Any) -> None:
+    """The admin client learns of new leaders at each call, but not the address of a broker that came back."""
+    admin._manager.cluster.request_update()
+
+
+def finish_joining(consumer: Any) -> None:
+    """A group's leader forgets why it was rejoining once it has shared out the partitions.
+
+    If its poll ends just then, it never takes its own share, and sends no more heartbeats.
+    """
+    if consumer._coordinator.rejoining:
+        consumer._coordinator.request_rejoin()
