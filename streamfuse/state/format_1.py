@@ -6,6 +6,7 @@ Its arrays carry their own field names. The constants and formulas here are that
 import math
 from typing import Any
 
+import msgpack
 import numpy as np
 
 from streamfuse.state.columns import Document, Floats, picked, values_from
@@ -19,12 +20,26 @@ COPYING, LEAST_CHANCES = 0.9, 8.0
 
 
 def upgrade(name: str, document: Document) -> Document:
-    """The document as format 2 has it. Features, parcels and the rest of an entry are the same in both."""
+    """The document as format 2 has it. Features and the rest of an entry are the same in both."""
     if name.startswith("totals/"):
         return _experience(document).document()
     if name.isdecimal() and "windows" in document:
         document["page"] = _page(document.pop("windows")).document()
+    if "senders" in document and "rows" in document and not name.startswith("features/"):
+        document["rows"] = _parcel(document["rows"])
     return document
+
+
+def _parcel(parcel: Document) -> Document:
+    """A parcel held whole records, each starting with its topic, partition and offset."""
+    records = msgpack.unpackb(parcel["records"], use_list=False)
+    origins = [records[index] for index in parcel["origins"]]
+    partitions = {each: index for index, each in enumerate(dict.fromkeys(record[:2] for record in origins))}
+    return {name: column for name, column in parcel.items() if name not in ("records", "origins")} | {
+        "partitions": list(partitions),
+        "partition": [partitions[record[:2]] for record in origins],
+        "offset": [record[2] for record in origins],
+    }
 
 
 def _page(windows: Document) -> Page:
