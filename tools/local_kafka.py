@@ -15,6 +15,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from confluent_kafka.admin import AdminClient
+
 POM = Path(__file__).with_name("kafka-pom.xml")
 CLUSTER_ID = "c3RyZWFtZnVzZS1sb2NhbA"
 START_SECONDS = 180
@@ -206,11 +208,21 @@ class LocalCluster:
                 node.launch()
             for node in nodes:
                 node.await_clients()
+            self._await_members()
             self._running = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def _await_members(self) -> None:
+        """A broker listens before the cluster counts it in."""
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        deadline = time.monotonic() + START_SECONDS
+        while len(admin.list_topics(timeout=START_SECONDS).brokers) < len(self.brokers):
+            if time.monotonic() > deadline:
+                raise RuntimeError("not all brokers have joined the cluster")
+            time.sleep(0.1)
 
 
 def _jar_folder() -> Path:
