@@ -24,6 +24,7 @@ kafka: $(INSTALLED)
 
 chaos: $(INSTALLED)
 	$(BIN)/python -m tools.chaos $(ARGS)
+	$(BIN)/pytest -m slow
 
 upgrade: $(INSTALLED)
 	$(BIN)/python -m tools.upgrade $(ARGS)

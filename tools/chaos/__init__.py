@@ -1,1 +1,1 @@
-"""Three daemons on real Kafka, through seeded faults. `make chaos` runs it."""
+"""Three daemons on three Kafka brokers, through seeded faults. `make chaos` runs it."""

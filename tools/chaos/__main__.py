@@ -1,74 +1,69 @@
-"""The whole chaos run, with each client. The last line sums it up."""
+"""Three instances on three brokers, through faults, with each client. Then builds that must fail it."""
 
 import argparse
+import signal
 import sys
 import tempfile
+import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from shutil import rmtree
+from uuid import uuid4
 
-from tools.chaos.feed import Feed, Verdict
-from tools.chaos.run import Run, plan
-from tools.local_kafka import LocalKafka, missing_program
-from tools.traffic import Traffic
+from tools.chaos.run import Run, Verdict, plan
+from tools.local_kafka import LocalCluster, missing_program
 
 CLIENTS = ["kafka-python", "confluent"]
-TOLERANCE = 0.03
-SECONDS_A_FAULT = 3
-"""Of undisturbed work."""
-MUTANTS = {"no-fencing": ["freeze sealed"], "no-restore": ["leave"]}
+BROKEN_BUILDS = {
+    # The client, the faults that bring it out, and what a problem that comes of it says.
+    "false-offsets": ("confluent", ["leader kill measuring"] * 3, ("miscounted", "damaged", "-1001")),
+    "overtaking": ("kafka-python", ["join", "leave", "kill", "join"], ("corrections do not stand",)),
+    "no-fencing": ("kafka-python", ["freeze sealed"] * 2, ("miscounted", "went back", "daemon ended")),
+}
 
 say = partial(print, flush=True)
 
 
-def compared(title: str, verdict: Verdict, calm: Verdict) -> list[str]:
-    ratio = verdict.error / calm.error
-    problems = verdict.problems + ([] if abs(ratio - 1) <= TOLERANCE else [f"error is {ratio:.3f} times"])
-    say(f"{title}: error {ratio:.3f} of one calm instance's; {'; '.join(problems) or 'all checks hold'}")
-    return [f"{title}: {problem}" for problem in problems]
+def run(folder: Path, client: str, faults: Sequence[str], seed: int, broken: str = "") -> Verdict:
+    title, start = f"{client}{broken and f', built with {broken}'}", time.monotonic()
+    say(f"{title}: {len(faults)} faults")
+    with LocalCluster(folder / f"kafka-{uuid4().hex[:8]}") as kafka:
+        verdict = Run(kafka, folder, client, broken=broken, seed=seed, say=say).go(faults)
+    say(f"{title}, {time.monotonic() - start:.0f} s: {verdict.summary}")
+    say(*(f"  {problem}" for problem in verdict.problems or ["all checks hold"]), sep="\n")
+    return verdict
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--client", choices=CLIENTS, action="append")
-    parser.add_argument("--reports", type=int, default=500_000)
+    parser.add_argument("--client", choices=[*CLIENTS, "none"], action="append", help="by default, both")
+    parser.add_argument("--broken", choices=[*BROKEN_BUILDS, "none"], action="append", help="by default, all")
     parser.add_argument("--faults", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if reason := missing_program():
         sys.exit(reason)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no broker is left behind
+    clients = [each for each in options.client or CLIENTS if each != "none"]
+    builds = [each for each in options.broken or BROKEN_BUILDS if each != "none"]
 
-    folder, problems, results, caught = Path(tempfile.mkdtemp(prefix="chaos-")), [], [], 0
-    clients = options.client or CLIENTS
-    with LocalKafka(folder / "kafka") as kafka:
-        feed = Feed(Traffic(kafka.address), "feed", options.reports, options.seed)
-        rate = feed.reports / (3 * SECONDS_A_FAULT * max(options.faults, 1))
-        for client in clients:
-            run = partial(Run, kafka, feed, folder, client, seed=options.seed, say=say)
-            calm = run().go(instances=1)
-            problems += compared(f"{client}, one instance", calm, calm)
-            three = run().go()
-            problems += compared(f"{client}, three instances", three, calm)
-            struck = run(rate=rate).go(plan(options.faults, options.seed))
-            problems += compared(f"{client}, three instances and {options.faults} faults", struck, calm)
-            results.append(f"{client} {struck.error / calm.error:.3f} ({three.error / calm.error:.3f} calm)")
+    folder, failures = Path(tempfile.mkdtemp(prefix="chaos-")), []
+    for client in clients:
+        if run(folder, client, plan(options.faults, options.seed), options.seed).problems:
+            failures.append(f"checks failed with {client}")
+    for broken in builds:
+        client, faults, signs = BROKEN_BUILDS[broken]
+        problems = run(folder, client, faults, options.seed, broken).problems
+        if not any(sign in problem for problem in problems for sign in signs):
+            failures.append(f"the build with {broken} was not caught")
 
-        small = Feed(Traffic(kafka.address), "small", 40_000, options.seed)
-        for client, (mutant, faults) in zip(clients * 2, MUTANTS.items(), strict=False):
-            found = Run(kafka, small, folder, client, rate=1_500, mutant=mutant, say=say).go(faults).problems
-            say(f"{client} with {mutant}: {'; '.join(found) or 'NOT CAUGHT'}")
-            if any(sign in problem for problem in found for sign in ("miscounted", "went back", "damaged")):
-                caught += 1
-            else:
-                problems.append(f"{mutant} was not caught")
-
-    if problems:
-        sys.exit(f"chaos FAILED (logs are in {folder}): {'; '.join(problems)}")
+    if failures:
+        sys.exit(f"chaos FAILED (logs are in {folder}): {'; '.join(failures)}")
     rmtree(folder)
     say(
-        f"chaos passed: {feed.reports:,} reports counted once and {len(feed.bad):,} bad ones rejected once "
-        f"through {options.faults} faults; no time went back; error of three instances over an undisturbed "
-        f"one's: {', '.join(results)}; {caught} of {len(MUTANTS)} broken builds caught"
+        f"chaos passed: {options.faults} faults with {' and '.join(clients) or 'no client'}; "
+        f"broken builds caught: {', '.join(builds) or 'none tried'}"
     )
 
 

@@ -1,108 +1,182 @@
-"""The input of a run, and what is wrong with a run's result."""
+"""The input of a run: sent round after round for as long as the faults last, with an account of it."""
 
 import random
-from collections import Counter
-from contextlib import closing
-from dataclasses import dataclass
+import threading
+import time
+from collections import Counter, deque
+from functools import partial
+from typing import Self
 
-import numpy as np
 import orjson
 
-from streamfuse import Fuser
-from streamfuse.analysis.columns import Codebook
-from streamfuse.analysis.simulate import simulate
-from streamfuse.daemon.clients import client_for
-from streamfuse.daemon.clients.interface import Partition
-from streamfuse.daemon.settings import DaemonSettings
-from streamfuse.daemon.state.journal import Journal
-from streamfuse.daemon.state.replay import read_all, replay
-from streamfuse.engine.records import Key
-from streamfuse.errors import UserError
-from tools.traffic import Traffic, fused_reports, payloads
+from tools.chaos.output import Output
+from tools.traffic import PATIENCE, Traffic
 
-PARTITIONS = (1, 2, 5)
-"""Of the three input topics. Records have no key, and go to any partition of any of them."""
-REPORTS_PER_ENTITY = 1_000
+ROUND_SECONDS = 0.1
+BACKLOG_ROUNDS = 100
+"""The feed rests while the output is so far behind, so that a slow machine takes longer, and no more."""
+PARTITIONS = {"keyed": 5, "unkeyed": 3, "old": 2}
+
+# Many sources follow each of these entities. The attribute keeps what is learned of them apart.
+LEVEL = {"attribute": "level"}
+TRACKED, REPORTS_A_ROUND, CHANGES_A_ROUND = 120, 60, 1
+KEYED_NOISE = {"a": 0.1, "b": 0.2, "c": 0.4, "d": 0.8}
+UNKEYED_NOISE = {"e": 0.3, "coarse": 0.0}
+"""The coarse one has a step of 1, so it tells the same value again and again, at new times."""
+
+# Each of these gets a wrong report, and its correction a round later. So the output shows which stood.
+WRONG, RIGHT = 1000.5, 2.5
+AGES = (0, 0, 5, 5, 3600, 3600)
+KEPT_ROUNDS = 100
+"""After that most are deleted, so that restores take as long at the last fault as at the first."""
+
+# Each of these has one report, which is sent again and again.
+STEADY = 100
+
+BURST_ROUNDS, BURST_REPORTS = 15, 300
 
 
-@dataclass
-class Verdict:
-    problems: list[str]
-    error: float
-    """As a multiple of the error of one engine that is given all reports in order, at the same moments."""
+def is_corrected(output: Output, entity: str) -> bool:
+    value = output.values.get(entity)
+    return value is not None and abs(value - RIGHT) < abs(value - WRONG)
 
 
 class Feed:
-    def __init__(self, traffic: Traffic, prefix: str, reports: int, seed: int) -> None:
-        self._traffic, chance = traffic, random.Random(seed)
-        simulation = simulate(
-            max(40, reports // REPORTS_PER_ENTITY), 8, 170 if reports > 40_000 else reports // 235, seed=seed
-        )
-        self.topics = [traffic.create(f"{prefix}.in{count}", count) for count in PARTITIONS]
-        self.expected: Counter[str] = Counter()
+    """Sends while entered. It sees the output only to know when it may go on, and what it may delete."""
+
+    def __init__(self, traffic: Traffic, name: str, seed: int, output: Output) -> None:
+        self.topics = {part: traffic.create(f"{name}.{part}", count) for part, count in PARTITIONS.items()}
+        self._deletions, self._output, self._chance = f"{name}.deletions", output, random.Random(seed)
+        self._producer = traffic.producer(delivery_report_only_error=True, linger_ms=20)
+        self._produce = partial(self._producer.produce, on_delivery=self._failed)
+        self._start = round(time.time() - BACKLOG_ROUNDS * ROUND_SECONDS, 1)
+        self._levels = {f"tracked-{n}": self._chance.uniform(50, 150) for n in range(TRACKED)}
+        self._uncorrected: list[tuple[str, dict]] = []
+        self._to_delete: deque[tuple[int, str]] = deque()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._keep_sending, daemon=True)
+
+        self._ticks = self.rounds = 0
+        self.numbers_known = False
+        """Once set, some values are words. Any sooner, they could make the attribute one of labels."""
+        self.distinct: Counter[str] = Counter()
+        """Reports, by source."""
+        self.repeats = 0
+        self.corrected: list[str] = []
+        self.deleted: set[str] = set()
         self.bad: list[bytes] = []
-        records = []
-        for entity, payload in zip(simulation.reports.entity, payloads(simulation.reports), strict=True):
-            copies = 2 if chance.random() < 0.002 else 1
-            self.expected[entity] += copies
-            records += [payload] * copies
-            if chance.random() < 0.002:  # the decoder refuses the first, and only the engine the second
-                wordy = orjson.dumps(orjson.loads(payload) | {"value": f"word {len(records)}"})
-                self.bad.append(
-                    chance.choice([b"broken %d" % len(records), wordy])
-                    if len(records) > 5_000
-                    else payload[:-1]
-                )
-                records.append(self.bad[-1])
-        self.reports, self.records = self.expected.total(), len(records)
-        places = [chance.choice(self.topics) for _ in records]
-        for topic, count in zip(self.topics, PARTITIONS, strict=True):
-            own = [record for record, place in zip(records, places, strict=True) if place == topic]
-            traffic.send(topic, own, partitions=[chance.randrange(count) for _ in own])
+        self.failures: list[str] = []
+        # Of the tracked entities, as (entity, source, value, time).
+        self.reports: list[tuple] = []
+        self.truth = [(entity, None, level, self._start - 1) for entity, level in self._levels.items()]
 
-        fuser, self._book = Fuser(every_change=True), Codebook(simulation.truth)
-        fuser.ingest(simulation.reports)
-        self._ideal, self._truth = self._book.track(fuser.drain()), self._book.track(simulation.truth)
+    def __enter__(self) -> Self:
+        while self.rounds < BACKLOG_ROUNDS:
+            self.send_round()
+        self._thread.start()
+        return self
 
-    def judge(self, name: str) -> Verdict:
-        """Reads only what is committed."""
-        problems = []
-        try:
-            counts = self._counts_in_state(name)
-            if wrong := [entity for entity in self.expected if counts[entity] != self.expected[entity]]:
-                problems.append(f"{len(wrong)} entities miscounted: {counts.total():,} of {self.reports:,}")
-        except UserError as error:
-            problems.append(str(error))
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
+        self.finish()
 
-        rejected = Counter(message.value() for message in self._traffic.read(f"{name}.rejected"))
-        if rejected != Counter(self.bad):
-            problems.append(f"{rejected.total()} rejections of {len(rejected)} records, not {len(self.bad)}")
+    def send_round(self) -> None:
+        now = round(self._start + self._ticks * ROUND_SECONDS, 1)
+        self._correct()
+        self._send_tracked(now)
+        self._send_wrong(now)
+        self._send_steady()
+        if self.rounds % BURST_ROUNDS == 0:
+            self._send_burst(now)
+        if self.rounds % 3 == 0:
+            self._send_bad(now)
+        self._delete()
+        self._producer.poll(0)
+        self._ticks += 1
+        self.rounds += 1
 
-        fused, last, backward = self._traffic.read(f"{name}.fused"), {}, 0
-        for message in fused:
-            time = np.datetime64(orjson.loads(message.value())["time"].removesuffix("Z"))
-            backward += time < last.get(message.key(), time)
-            last[message.key()] = time
-        if backward:
-            problems.append(f"time went back {backward} times")
+    def finish(self) -> None:
+        """Sends the corrections that are due, and waits until Kafka has everything."""
+        self._correct()
+        if unsent := self._producer.flush(PATIENCE):
+            self.failures.append(f"{unsent} records timed out")
 
-        # Which moments get published depends on the pace of commits, so both are scored at the same ones.
-        answers = self._book.track(fused_reports(fused))
-        truth = self._truth.at(answers.entity, answers.time + 1e-6)
-        ideal = self._ideal.at(answers.entity, answers.time + 1e-6)
-        return Verdict(
-            problems, float(np.nanmean(abs(answers.value - truth)) / np.nanmean(abs(ideal - truth)))
-        )
+    def _keep_sending(self) -> None:
+        while not self._stop.wait(self._start + self._ticks * ROUND_SECONDS - time.time()):
+            due = self.corrected[-BACKLOG_ROUNDS * len(AGES) :][: len(AGES)]
+            if all(entity in self._output.values for entity in due):
+                self.send_round()
+            else:
+                self._ticks += 1
 
-    def _counts_in_state(self, name: str) -> Counter[str]:
-        client, fuser = client_for(DaemonSettings(brokers=self._traffic.brokers)), Fuser()
-        places = [Partition(f"{name}.state", number) for number in self._traffic.partitions(f"{name}.state")]
-        with closing(client.cluster()) as cluster, closing(client.reader()) as reader:
-            for place, held in cluster.bounds(places).items():
-                replay(fuser, Journal(place, len(places)), read_all(reader, place, held, 30, lambda: None))
-        counts: Counter[str] = Counter()
-        for entity in self.expected:
-            before = fuser.counters()["reports"]
-            fuser.delete([Key(entity)])
-            counts[entity] = before - fuser.counters()["reports"]
-        return counts
+    def _send_tracked(self, now: float) -> None:
+        chance, entities, noises = self._chance, list(self._levels), KEYED_NOISE | UNKEYED_NOISE
+        for entity in chance.sample(entities, CHANGES_A_ROUND):
+            self._levels[entity] += chance.gauss(0, 1)
+            self.truth.append((entity, None, self._levels[entity], now))
+        for source, noise in noises.items():
+            for entity in chance.sample(entities, REPORTS_A_ROUND // len(noises)):
+                value = round(chance.gauss(self._levels[entity], noise), 4)
+                value = value // 1 + 0.5 if source == "coarse" else value
+                # Only within a partition is a correction, or a repeat, sure to follow its report at once.
+                keyed, luck = source in KEYED_NOISE, chance.random()
+                for told in [value + 3, value] if keyed and luck < 0.01 else [value]:
+                    report = {"entity": entity, "source": source, "value": told, "time": now}
+                    self.reports.append(tuple(report.values()))
+                    self._send("keyed" if keyed else "unkeyed", report := report | LEVEL)
+                if keyed and luck > 0.98:
+                    self._send("keyed", report, repeat=True)
+
+    def _send_wrong(self, now: float) -> None:
+        for age in AGES:
+            entity = f"corrected-{self.rounds}-{len(self._uncorrected)}"
+            report = {"entity": entity, "source": f"corrector-{age}", "value": WRONG, "time": now - age}
+            self._uncorrected.append((topic := "old" if age else "keyed", report))
+            self._send(topic, report)
+
+    def _correct(self) -> None:
+        for topic, report in self._uncorrected:
+            self._send(topic, report | {"value": RIGHT})
+            self.corrected.append(report["entity"])
+            if self._chance.random() < 0.95:
+                self._to_delete.append((self.rounds + KEPT_ROUNDS, report["entity"]))
+        self._uncorrected = []
+
+    def _send_steady(self) -> None:
+        report = {"entity": f"steady-{self.rounds % STEADY}", "source": "repeater", "value": 7.5}
+        self._send("unkeyed", report | {"time": self._start}, repeat=self.rounds >= STEADY)
+
+    def _send_burst(self, now: float) -> None:
+        """Old reports, more than an instance takes in one step: a short backlog."""
+        for number in range(BURST_REPORTS):
+            report = {"entity": "burst", "source": "burster", "value": number + 0.5}
+            self._send("old", report | {"time": now - 5 + number / 10_000})
+
+    def _send_bad(self, now: float) -> None:
+        """The decoder refuses the first kind. The second is forwarded, and only the engine refuses it."""
+        record = b"broken %d" % self.rounds
+        if self.numbers_known and self.rounds % 2:
+            report = {"entity": self._chance.choice(list(self._levels)), "source": "a", "time": now}
+            record = orjson.dumps(report | LEVEL | {"value": "a word", "unmapped": self.rounds})
+        self.bad.append(record)
+        self._produce(self.topics["unkeyed"], record)
+
+    def _delete(self) -> None:
+        """A deletion has a topic of its own, so it is sent only once it cannot overtake the reports."""
+        waiting = self._to_delete
+        while waiting and waiting[0][0] <= self.rounds and is_corrected(self._output, waiting[0][1]):
+            self.deleted.add(entity := waiting.popleft()[1])
+            self._produce(self._deletions, orjson.dumps({"entity": entity}))
+
+    def _send(self, topic: str, report: dict, repeat: bool = False) -> None:
+        if topic == "unkeyed":
+            place = {"partition": self._chance.randrange(PARTITIONS[topic])}
+        else:
+            place = {"key": report["entity" if topic == "keyed" else "source"]}
+        self._produce(self.topics[topic], orjson.dumps(report), **place)
+        self.distinct[report["source"]] += not repeat
+        self.repeats += repeat
+
+    def _failed(self, error: object, _: object) -> None:
+        self.failures.append(str(error))

@@ -1,177 +1,187 @@
 """One run: instances work through a feed while faults strike."""
 
 import random
-import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from tools.chaos.feed import Feed, Verdict
-from tools.daemon_process import DaemonProcess
-from tools.local_kafka import LocalKafka
-from tools.traffic import wait_until
+from streamfuse import Fuser
+from tools.chaos import check
+from tools.chaos.brokers import Brokers
+from tools.chaos.feed import Feed
+from tools.chaos.fleet import SHARDS, Fleet
+from tools.chaos.output import Output
+from tools.local_kafka import LocalCluster
+from tools.traffic import Traffic, wait_until
 
-SHARDS = 12
-SESSION_TIMEOUT = 3
-PAST_THE_TIMEOUT = SESSION_TIMEOUT + 2
+INSTANCES = 3
+SETTLING_SECONDS = 20
+CATCH_UP_EVERY = 4
+"""After so many faults the instances may catch up. The faults in between strike in the last one's backlog."""
 
 FAULTS = [
+    # Of an instance. A second word is the step of a commit or of a restore at which it strikes.
     "kill",
     "kill written",
     "kill claimed",
     "kill committed",
     "kill restoring",
-    "freeze",
     "freeze sealed",
     "freeze written",
     "freeze claimed",
-    "leave",
     "join",
+    "shrink",
+    # Of a broker: a state partition's leader, or a coordinator. A third word is a step of a restore.
+    "leader kill",
+    "leader pause",
+    "group kill",
+    "group pause",
+    "transactions kill",
+    "transactions pause",
+    "leader kill measuring",
+    "leader pause restoring",
+    "group kill restoring",
+    "transactions pause restoring",
+    # Runs of more than 20 faults have these too.
+    "freeze",
+    "leave",
+    "leader kill restoring",
+    "leader pause measuring",
+    "group pause restoring",
+    "transactions kill restoring",
 ]
-"""A second word is the step of a commit or restore after which it strikes."""
-BROKER_FAULTS = ["broker restart", "broker freeze"]
 
 
 def plan(count: int, seed: int) -> list[str]:
-    """Every kind of fault as soon as the count allows, in a seeded order."""
-    chance, faults = random.Random(seed), BROKER_FAULTS + FAULTS
-    while len(faults) < count:
-        faults += chance.sample(FAULTS, len(FAULTS))
-    return chance.sample(faults[:count], count)
+    """Each kind of fault about as often, in a seeded order."""
+    return random.Random(seed).sample([FAULTS[number % len(FAULTS)] for number in range(count)], count)
+
+
+@dataclass
+class Verdict:
+    problems: list[str]
+    summary: str
 
 
 class Run:
     def __init__(
         self,
-        kafka: LocalKafka | str,
-        feed: Feed,
+        kafka: LocalCluster | str,
         folder: Path,
         client: str,
         *,
-        rate: float = 0,
-        mutant: str = "",
+        broken: str = "",
         seed: int = 0,
         say: Callable[[str], None] = print,
     ) -> None:
-        """`rate` is the reports a second that each instance is slowed down to."""
-        self.name = f"chaos-{uuid4().hex[:8]}"
-        self._kafka, self._feed, self._folder, self._client = kafka, feed, folder, client
-        self._brake = folder / f"{self.name}.brake"
-        self._environment = {"CHAOS_RATE": str(rate), "CHAOS_BRAKE": str(self._brake), "CHAOS_MUTANT": mutant}
-        self._chance, self._say = random.Random(seed), say
-        self._stack = ExitStack()
-        self._live: dict[DaemonProcess, Path] = {}
-        self._started = 0
-
-    def go(self, faults: Sequence[str] = (), instances: int = 3) -> Verdict:
-        problems, total = [], self._feed.reports
-        with self._stack:
-            for daemon in [self._start() for _ in range(instances)]:
-                daemon.ready()
-            try:
-                for number, fault in enumerate(faults, 1):
-                    goal = total * number / (len(faults) + 2)
-                    if (done := self._progress(goal)) >= total:
-                        problems.append(f"the input ran out before fault {number}")
-                    self._say(f"  fault {number}, at {done:,.0f} reports: {fault}")
-                    self._brake.touch()
-                    self._strike(*fault.split())
-                    self._brake.unlink()
-                self._progress(total)
-            except (RuntimeError, TimeoutError) as error:
-                problems.append(str(error))
-            for daemon in self._live:
-                daemon.process.terminate()
-                daemon.process.send_signal(signal.SIGCONT)
-            problems += [f"SIGTERM gave exit {code}" for daemon in self._live if (code := daemon.wait())]
-        verdict = self._feed.judge(self.name)
-        return Verdict(problems + verdict.problems, verdict.error)
-
-    def _progress(self, goal: float) -> float:
-        """Waits until the instances hold so many reports, or until all are ready and have nothing left."""
-        deadline, idle = time.monotonic() + 600, 0
-        while time.monotonic() < deadline:
-            scrapes = [daemon.scrape() for daemon in self._live]
-            held = sum(metric("shards") * metric("ready") for metric in scrapes)
-            # One that has just woken may still count what others have taken over.
-            done = (
-                sum(metric("held_reports") * metric("ready") for metric in scrapes) if held <= SHARDS else 0
-            )
-            lag = sum(metric("consumer_lag_records") for metric in scrapes)
-            idle = idle + 1 if held == SHARDS and not lag else 0
-            if (done >= goal and (goal < self._feed.reports or idle)) or idle > 20:
-                return done
-            time.sleep(0.25)
-        raise TimeoutError("the instances stopped making progress")
-
-    def _start(self, trap: str = "") -> DaemonProcess:
-        self._started += 1
-        stem = self._folder / f"{self.name}-{self._started}"
-        file = stem.with_suffix(".trap")
-        file.write_text(trap)
-        daemon = DaemonProcess(
-            stem.with_suffix(".log"),
-            module="tools.chaos.instance",
-            environment=self._environment | {"CHAOS_TRAP": str(file)},
-            brokers=self._kafka if isinstance(self._kafka, str) else self._kafka.address,
-            name=self.name,
-            client=self._client,
-            inputs=",".join(self._feed.topics),
-            session_timeout=SESSION_TIMEOUT,
-            topics__shards=SHARDS,
+        """Given only an address, it can strike no broker. `broken` names a fault to put back."""
+        Fuser.compile()  # or all instances would, each for itself
+        address = kafka if isinstance(kafka, str) else kafka.address
+        self._name = name = f"chaos-{uuid4().hex[:8]}"
+        self._traffic, self._chance, self._say = Traffic(address), random.Random(seed), say
+        self._brokers = None if isinstance(kafka, str) else Brokers(kafka, name)
+        self._output = Output(self._traffic, name)
+        self._feed = Feed(self._traffic, name, seed, self._output)
+        settings = {"brokers": address, "name": name, "client": client, "topics__partitions": 2}
+        self._fleet = Fleet(
+            folder, self._chance, broken, inputs=",".join(self._feed.topics.values()), **settings
         )
-        self._live[self._stack.enter_context(daemon)] = file
-        return daemon
 
-    def _strike(self, kind: str, point: str = "") -> None:
-        victim = self._chance.choice(list(self._live))
-        if kind == "broker":
-            self._strike_broker(point)
-        elif kind == "freeze":
-            self._signal(victim, "SIGSTOP", point)
-            time.sleep(PAST_THE_TIMEOUT)
-            with suppress(TimeoutError):  # the worst time to wake is after the others have moved on
-                others = [daemon for daemon in self._live if daemon is not victim]
-                wait_until(lambda: sum(daemon.metric("shards") for daemon in others) == SHARDS, seconds=10)
-            time.sleep(1.5)
-            victim.process.send_signal(signal.SIGCONT)
-        elif kind == "kill":
-            if point == "restoring":
-                victim = self._start("restoring SIGKILL")
-            else:
-                self._signal(victim, "SIGKILL", point)
-                self._start()
-            victim.wait()
-            del self._live[victim]
+    def go(self, faults: Sequence[str]) -> Verdict:
+        feed, output = self._feed, self._output
+        with self._fleet, closing(output):
+            try:
+                with feed:
+                    self._begin()
+                    for number, fault in enumerate(faults, 1):
+                        start = time.monotonic()
+                        self._strike(*fault.split())
+                        (self._await_progress if number % CATCH_UP_EVERY else self._await_catching_up)()
+                        self._say(f"  fault {number}: {fault}, {time.monotonic() - start:.1f} s")
+                self._end()
+            except (RuntimeError, TimeoutError) as error:
+                return Verdict([_gist(str(error))], "it did not come to its end")
+        problems, error = check.differences(feed, output), check.error(feed, output)
+        if not error <= check.MOST_ERROR:
+            problems.append(f"the error is {error:.3f} times an undisturbed engine's")
+        problems += self._brokers.shortcomings() if self._brokers else []
+        summary = (
+            f"{feed.distinct.total():,} distinct reports, {feed.repeats:,} repeats, "
+            f"{len(feed.corrected):,} corrections checked, {len(feed.deleted):,} deletions, "
+            f"{len(feed.bad):,} bad records; error {error:.3f} of an undisturbed engine's"
+        )
+        return Verdict(problems, summary)
+
+    def _begin(self) -> None:
+        for instance in [self._fleet.start() for _ in range(INSTANCES)]:
+            instance.ready()
+        if self._brokers:
+            self._brokers.hasten_compaction()
+        self._output.start()
+        self._await_catching_up()
+        self._feed.numbers_known = True
+
+    def _end(self) -> None:
+        """The last word is that of a new instance, which knows only what Kafka has kept."""
+        self._fleet.await_shares()
+        self._fleet.dismiss(self._fleet.live)
+        self._fleet.start().ready()
+        self._feed.send_round()
+        self._feed.finish()
+        self._await_entities(self._feed.corrected[-3 * SHARDS :])
+        with suppress(TimeoutError):
+            wait_until(lambda: not check.differences(self._feed, self._output), seconds=SETTLING_SECONDS)
+        self._fleet.dismiss(self._fleet.live)
+        self._output.read_to_end()
+
+    def _await_progress(self) -> None:
+        goal = len(self._output.values) + 3 * SHARDS
+        self._await(lambda: len(self._output.values) >= goal)
+
+    def _await_catching_up(self) -> None:
+        """Until reports that are sent from now on come out."""
+        sent = self._feed.corrected
+        start = len(sent)
+        self._await(lambda: len(sent) >= start + 3 * SHARDS)
+        self._await_entities(sent[start : start + 3 * SHARDS])
+
+    def _await_entities(self, entities: Sequence[str]) -> None:
+        self._await(lambda: all(entity in self._output.values for entity in entities))
+
+    def _await(self, shown: Callable[[], bool]) -> None:
+        wait_until(lambda: self._fleet.check_running() or shown(), "the output to go on")
+
+    def _strike(self, kind: str, *details: str) -> None:
+        if kind in ("leader", "group", "transactions"):
+            self._strike_broker(kind, *details)
         else:
-            if kind == "join":
-                self._start().ready()
-            if (code := victim.ready().stop()) != 0:
-                raise RuntimeError(f"SIGTERM gave exit {code}")
-            del self._live[victim]
-            if kind == "leave":
-                self._start()
+            getattr(self._fleet, kind)(*details)
 
-    def _signal(self, victim: DaemonProcess, name: str, point: str) -> None:
-        if not point:
-            victim.ready().process.send_signal(getattr(signal, name))
-            return
-        self._live[victim].write_text(f"{point} {name}")
-        wait_until(lambda: not self._live[victim].exists(), f"a commit to be {point}")
+    def _strike_broker(self, role: str, how: str, point: str = "") -> None:
+        """With a point, an instance is replaced, and the new one is held there until the broker is down."""
+        brokers, fleet = self._brokers, self._fleet
+        assert brokers, "only a cluster of its own can be struck"
+        brokers.await_health()
+        instance, shard = fleet.at_work(), self._chance.randrange(SHARDS)
+        if point:
+            fleet.dismiss([instance])
+            (instance := fleet.start(f"{point} hold")).await_trap()
+            shard = int(instance.held.read_text())
+            brokers.await_health()
+        node = {
+            "leader": brokers.leader(f"{self._name}.state", shard),
+            "group": brokers.coordinator("__consumer_offsets", self._name),
+            "transactions": brokers.coordinator("__transaction_state", instance.writer.read_text()),
+        }[role]
+        brokers.take_down(node, how)
+        instance.held.unlink(missing_ok=True)
+        brokers.bring_back(node, how)
 
-    def _strike_broker(self, how: str) -> None:
-        assert isinstance(self._kafka, LocalKafka)
-        if how == "restart":
-            self._kafka.stop(signal.SIGKILL)
-            self._kafka.start()
-            return
-        self._kafka.send_signal(signal.SIGSTOP)
-        try:
-            time.sleep(PAST_THE_TIMEOUT)
-            wait_until(
-                lambda: not any(daemon.get("/readyz") for daemon in self._live), "all to be not ready", 30
-            )
-        finally:
-            self._kafka.send_signal(signal.SIGCONT)
+
+def _gist(error: str) -> str:
+    """Without the log between its first line and its last."""
+    lines = error.strip().splitlines()
+    return " ".join(dict.fromkeys([lines[0], lines[-1]]))
