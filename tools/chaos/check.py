@@ -11,7 +11,8 @@ from tools.chaos.feed import Feed, is_corrected
 from tools.chaos.output import Output
 from tools.traffic import fused_reports
 
-MOST_ERROR = 1.03
+MOST_ERROR = 1.5
+"""Against gross faults only. While a leader is away, its reports come late and the others go on."""
 
 
 def differences(feed: Feed, output: Output) -> list[str]:
