@@ -105,7 +105,12 @@ def test_corrections_stand_while_two_instances_pass_in_and_out_of_a_backlog(star
         before = reports
         time.sleep(0.1)
     traffic.send(topic, [report | {"value": 2.5} for report in before])
-    wait_until(lambda: sum(daemon.metric("held_reports") for daemon in daemons) > 2 * 60 * 40, "all reports")
+
+    def last_corrections_are_out():
+        fused = traffic.latest(f"{name}.fused")
+        return all(fused.get(report["entity"], {}).get("value") == 2.5 for report in before)
+
+    wait_until(last_corrections_are_out)
     assert [daemon.stop() for daemon in daemons] == [0, 0]
     fused = traffic.latest(f"{name}.fused")
     assert [key for key, record in fused.items() if record["value"] != 2.5] == ["filling"]
