@@ -1,6 +1,5 @@
 """Rows as arrays, grouped by entity and in time order, which is how every analysis wants them."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import filterfalse, islice
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -8,11 +7,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.engine.kinds import FIRST_REPORTS, NOT_A_NUMBER, ValueReader
 from streamfuse.engine.records import NO_ATTRIBUTE, FusedValues, Refusal, Reports, Value
 from streamfuse.engine.settings import AttributeSettings, FusionSettings
-from streamfuse.engine.vocabulary import either_order
 from streamfuse.errors import quoted
+from streamfuse.kinds.interface import UNFIT
+from streamfuse.kinds.label import either_order
+from streamfuse.kinds.number import Number
+from streamfuse.kinds.telling import FIRST_REPORTS, tell_kind
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -118,10 +119,10 @@ class Codebook:
     def __init__(self, sample: Reports | FusedValues, settings: AttributeSettings | None = None) -> None:
         """The kind is that of most of the sample's first values, unless the settings give it."""
         self._settings = settings = settings or AttributeSettings()
-        self._reader = reader = ValueReader(settings)
+        self._reader = reader = Number(settings.null_markers)
         told = (sample.value[row] for row in np.argsort(sample.time, kind="stable").tolist())
-        kinds = Counter(map(reader.kind_of, islice(filterfalse(reader.is_null, told), FIRST_REPORTS)))
-        self.numeric = (settings.kind or max(kinds, key=kinds.__getitem__, default="number")) == "number"
+        kind, _ = tell_kind(islice(filterfalse(reader.is_null, told), FIRST_REPORTS))
+        self.numeric = (settings.kind or kind) != "label"
         self.entities = Names[str]()
         self.sources = Names[str | None]()
         self._labels = Names[tuple[Value, bool]]()  # Python takes True for 1, but they are different labels
@@ -132,11 +133,11 @@ class Codebook:
         source = self.sources.codes(rows.source) if isinstance(rows, Reports) else np.zeros(count, np.int64)
         time, value = np.asarray(rows.time, np.float64), self.encode(rows.value)
         track = Track(self.entities.codes(rows.entity), time, value, source, np.arange(count))
-        return track.take(value != NOT_A_NUMBER).sorted()
+        return track.take(value != UNFIT).sorted()
 
     def encode(self, values: Sequence[Value] | Floats) -> Floats:
         if self.numeric:
-            return self._reader.numbers(values)
+            return self._reader.points(values).real.copy()
         raw = Names[tuple[Value, type]]()
         plain = values.tolist() if isinstance(values, np.ndarray) else values
         codes = raw.codes(zip(plain, map(type, plain), strict=True))
@@ -166,7 +167,7 @@ def not_numbers(rows: Reports, reports: Reports, settings: FusionSettings) -> li
             attribute in samples
             and (book := Codebook(select(reports, samples[attribute]), settings.of(attribute))).numeric
         ):
-            for row in own[book.encode(select(rows, own).value) == NOT_A_NUMBER].tolist():
+            for row in own[book.encode(select(rows, own).value) == UNFIT].tolist():
                 refusals.append(
                     Refusal(
                         row, "value", f"the attribute holds numbers, and {quoted(rows.value[row])} is not one"

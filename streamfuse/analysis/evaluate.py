@@ -10,10 +10,11 @@ from streamfuse.analysis import baselines, scoring
 from streamfuse.analysis.columns import Codebook, Floats, Track, by_attribute, select
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import ALWAYS, Reports
-from streamfuse.engine.settings import FusionSettings, Kind
+from streamfuse.engine.settings import FusionSettings
 from streamfuse.errors import UserError
 from streamfuse.formats.decode import Decoded
 from streamfuse.formats.replay import Replay
+from streamfuse.kinds.interface import KindName
 
 CHUNK = 4_096  # reports; bounds the memory that fused values take as Python objects
 
@@ -37,7 +38,7 @@ class Score(NamedTuple):
 
 class Evaluation(NamedTuple):
     attribute: str
-    kind: Kind
+    kind: KindName
     reports: int
     truths: int
     tolerance: float
@@ -74,7 +75,7 @@ def evaluate(
         if len(true.time):
             judge = Judge(true, book.numeric, at_rows, tolerance)
             scores = [judge.fused(*_fuse(own, settings, book)), *judge.baselines(told)]
-            kind: Kind = "number" if book.numeric else "label"
+            kind: KindName = "number" if book.numeric else "label"
             evaluations.append(Evaluation(attribute, kind, len(own), len(true.time), judge.tolerance, scores))
     if not evaluations:
         raise UserError("no true value has the entity and the attribute of any report")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.engine.records import Reports, Value
-from streamfuse.engine.settings import Kind
+from streamfuse.kinds.interface import KindName
 
 START = 1_700_000_000.0
 LABELS = ("red", "orange", "yellow", "green", "blue", "violet", "black", "white")
@@ -38,7 +38,7 @@ def simulate(
     sources: int | Sequence[SourceProfile] = 8,
     updates: int = 100,
     *,
-    kind: Kind = "number",
+    kind: KindName = "number",
     interval: float = 60.0,
     start: float = START,
     seed: int = 0,
@@ -88,7 +88,9 @@ def simulate(
     )
 
 
-def draw_sources(random: np.random.Generator, count: int, kind: Kind, interval: float) -> list[SourceProfile]:
+def draw_sources(
+    random: np.random.Generator, count: int, kind: KindName, interval: float
+) -> list[SourceProfile]:
     """From good to bad, with noise, lag and misses shuffled apart: the quickest is seldom the most exact."""
     least, most = (0.05, 1.0) if kind == "number" else (0.02, 0.35)
     noise = random.permutation(np.geomspace(least, most, count))
@@ -109,7 +111,7 @@ def _observe(
     profile: SourceProfile,
     times: NDArray[np.float64],
     values: NDArray[Any],
-    kind: Kind,
+    kind: KindName,
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """One source's reports: their entities, times and values."""
     seen = random.random(times.shape) >= profile.miss

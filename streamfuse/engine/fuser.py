@@ -4,14 +4,14 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import cast, get_args
 
 import numpy as np
 
-from streamfuse.engine import batch, experience, idle, outputs, pages, snapshots
+from streamfuse.engine import batch, experience, explanations, idle, outputs, pages, ratings, snapshots
 from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.clock import shared_time
 from streamfuse.engine.intake import Intake, familiar_row, next_change_of_kind
-from streamfuse.engine.kinds import NOT_A_NUMBER
+from streamfuse.engine.layout import ANSWER, COUNTERS
 from streamfuse.engine.records import (
     ALWAYS,
     NO_ATTRIBUTE,
@@ -26,17 +26,18 @@ from streamfuse.engine.records import (
     Status,
     Value,
 )
-from streamfuse.engine.settings import FusionSettings, Kind, Limits
+from streamfuse.engine.settings import FusionSettings, Limits
 from streamfuse.engine.training.trainer import Trainer
-from streamfuse.engine.window.layout import ANSWER, COUNTERS
+from streamfuse.kinds.interface import KINDS, UNFIT, KindName
 from streamfuse.model import jit
-from streamfuse.state.columns import picked
+from streamfuse.sources.slimfast.optimizer import LearnerReport
+from streamfuse.state.columns import Floats, picked
 from streamfuse.state.evidence import Nature, Page
 from streamfuse.state.experience import Experience
-from streamfuse.trust.optimizer import LearnerReport
 
 log = logging.getLogger(__name__)
 
+NO_ROWS = batch.Rows(*(np.zeros(0, kind) for kind in (np.int64, np.int64, np.complex128, np.float64)))
 NO_LIMITS = Limits(attributes=sys.maxsize, entities=sys.maxsize, sources=sys.maxsize)
 
 
@@ -56,7 +57,6 @@ class Fuser:
         self._trainer = Trainer(self._catalog)
         self._every_change = every_change
         self._ready: list[FusedValues] = []
-        self._now = ALWAYS
         self._on_forgotten_sources: Callable[[list[tuple[str, str]]], None] = lambda sources: None
 
     @staticmethod
@@ -65,7 +65,6 @@ class Fuser:
         fuser = Fuser()
         fuser.report("entity", "source", 0.0, 0.0)
         fuser.republish(fuser.keys())
-        fuser._touch(np.zeros(1, np.int64))
         fuser.revisit()
         fuser._trainer.compile()
         fuser.drain()
@@ -106,15 +105,14 @@ class Fuser:
             self._change_kind(attribute, kind, learn, limits)
         return refusals + self._take(reports.rows_from(start), start, learn, limits)
 
-    def _change_kind(self, attribute: Attribute, kind: Kind, learn: bool, limits: Limits) -> None:
+    def _change_kind(self, attribute: Attribute, kind: KindName, learn: bool, limits: Limits) -> None:
         """Take its first reports again. A label that is no number is withdrawn, as it has been published."""
         self._collect(publish=self._every_change and bool(attribute.entities))
         published = [Key(entity, attribute.name) for entity in attribute.entities]
         self._catalog.start_as(attribute, kind)
         if first := attribute.first_reports:
             entities, sources, values, times = zip(*first, strict=True)
-            if kind == "number":
-                values = tuple(None if attribute.reader.number(v) == NOT_A_NUMBER else v for v in values)
+            values = tuple(None if attribute.kind.point(value) == UNFIT else value for value in values)
             self._take(
                 Reports(entities, sources, values, times, [attribute.name] * len(first)),
                 0,
@@ -129,7 +127,7 @@ class Fuser:
     ) -> list[Refusal]:
         if not len(reports):
             return []
-        self._catalog.vocabulary.sweep()
+        self._catalog.sweep_labels()
         intake = Intake(self._catalog, reports, limits)
         self._run(intake.rows, learn, self._every_change and in_order)
         return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
@@ -137,14 +135,12 @@ class Fuser:
     def _run(self, rows: batch.Rows, learn: bool, every_change: bool) -> None:
         store, taken = self._store, 0
         self._trainer.prime()
-        self._catalog.carried.end(rows.entity)
-        while True:
+        while taken < len(rows.time):
             store.expect_changes(len(rows.time) - taken)
             taken = batch.take_rows(store.tables, store.scratch, rows, taken, learn, every_change)
-            if taken == len(rows.time):
-                break
-            store.make_room()
-            self._trainer.refit()
+            if taken < len(rows.time):
+                store.make_room()
+                self._trainer.refit()
         self._collect(publish=False)
 
     def _collect(self, publish: bool) -> None:
@@ -152,11 +148,8 @@ class Fuser:
         store = self._store
         if publish:
             store.expect_changes(0)
-            batch.publish(store.tables)
+            batch.take_rows(store.tables, store.scratch, NO_ROWS, 0, False, False)
         if count := store.count("answers"):
-            if len(carried := self._catalog.carried.show(store.answers[:count])):
-                for name in ("value", "status"):
-                    store.entities["published"][name][carried["entity"]] = carried[name]
             self._ready.append(outputs.fused_values(self._catalog, store.answers[:count]))
             store.ledger["answers"] = 0
 
@@ -172,33 +165,36 @@ class Fuser:
         if index is None or self._store.entities["shown_time"][index] == ALWAYS:
             return None
         answer = np.zeros(1, ANSWER)
-        batch.answer_for(self._store.tables, index, answer)
-        self._catalog.carried.show(answer)
+        batch.answer_for(self._store.tables, self._store.scratch, index, answer)
         return next(iter(outputs.fused_values(self._catalog, answer)))
 
     def explain(self, entity: str, attribute: str = NO_ATTRIBUTE) -> Explanation | None:
         fused, index = self.get(entity, attribute), self._catalog.find(Key(entity, attribute))
-        return outputs.explanation(self._catalog, index, fused) if fused and index is not None else None
+        return explanations.explanation(self._catalog, index, fused) if fused and index is not None else None
 
     def ratings(self, limit: int | None = None, attribute: str | None = None) -> list[Rating]:
         """With a limit, of the sources with the most reports."""
         self._trainer.prime()
-        return outputs.ratings(self._catalog, limit, attribute, max(self._now, self.newest_time))
+        return ratings.ratings(
+            self._catalog, ratings.busiest(self._catalog, limit, attribute), self.newest_time
+        )
 
     # Time
 
     @property
     def newest_time(self) -> float:
-        return float(self._store.ledger["newest_time"][0])
+        """Of all reports, unless only a minority of the sources is that far ahead."""
+        return shared_time(self._store.ledger[0])
 
     def tick(self, now: float) -> list[Key]:
         """Let event time pass: values turn stale, and what is idle expires. Returns the entities deleted."""
-        self._now = now
         entities = self._store.entities
         quiet = np.where(entities["is_alive"] & (entities["time"] > ALWAYS), now - entities["time"], 0)
-        stale = np.flatnonzero((quiet > entities["patience"]) & ~entities["is_stale"])
+        declared = self._store.attributes["stale_after"][entities["attribute"]]
+        patience = np.where(declared < np.inf, declared, entities["patience"])
+        stale = np.flatnonzero((quiet > patience) & ~entities["is_stale"])
         entities["is_stale"][stale] = True
-        self._touch(stale)
+        self._touch(stale, np.full(len(stale), self.newest_time), always=False)
         expired = np.flatnonzero(quiet > self._store.attributes["expire_after"][entities["attribute"]])
         keys = list(map(self._catalog.key_of, expired.tolist()))
         self.delete(keys)
@@ -227,10 +223,9 @@ class Fuser:
         """Has the listener told of the idle sources that `tick` frees, each with its attribute."""
         self._on_forgotten_sources = listener
 
-    def _touch(self, entities: batch.Ids) -> None:
-        if len(entities):
-            self._store.expect_changes(len(entities))
-            batch.decide_again(self._store.tables, self._store.scratch, entities, False)
+    def _touch(self, entities: batch.Ids, times: Floats, always: bool) -> None:
+        self._store.expect_changes(len(entities))
+        batch.touch(self._store.tables, entities, times, always)
 
     # Trust
 
@@ -246,9 +241,11 @@ class Fuser:
         return self._trainer.learners()
 
     def revisit(self, budget: int | None = None) -> int:
-        """Decide again up to `budget` entities that were decided under older trust. Returns how many wait."""
+        """Decide again up to `budget` fixed facts that were decided under older trust. Returns how many wait."""
         self._collect(publish=self._every_change)
-        return self._trainer.revisit(budget)
+        # At the end of the input, a verdict rests on all of it and must not bear an earlier time.
+        time = float(self._store.ledger["newest_time"][0]) if budget is None else self.newest_time
+        return self._trainer.revisit(budget, time)
 
     # What it holds
 
@@ -310,16 +307,16 @@ class Fuser:
     def settle(self, attribute: str, kind: str) -> None:
         """Fix an attribute's kind, unless the settings do. What it holds is taken again if that is news."""
         catalog, its = self._catalog, self._catalog.attribute(attribute)
-        if its.settings.kind or kind not in get_args(Kind) or (its.is_settled and its.kind == kind):
+        if its.settings.kind or kind not in KINDS or (its.is_settled and its.kind.name == kind):
             return
-        if its.kind == kind:
+        if its.kind.name == kind:
             catalog.settle(its)
             return
         self._collect(publish=self._every_change)
         page = self.dump(keys := [Key(entity, attribute) for entity in its.entities])
         sources = list(its.sources.values())
         kept = {name: self._store.sources[name][sources] for name in ("reports", "peer_reports", "heard")}
-        catalog.start_as(its, cast(Kind, kind))
+        catalog.start_as(its, KINDS[KINDS.index(kind)])
         catalog.settle(its)
         for name, column in kept.items():
             self._store.sources[name][sources] = column
@@ -356,10 +353,7 @@ class Fuser:
             map(self._catalog.find, keys), [ALWAYS] * len(keys) if times is None else times, strict=True
         )
         if floors := {index: time for index, time in pairs if index is not None}:
-            self._store.expect_changes(len(floors))
-            batch.repeat(
-                self._store.tables, np.array(list(floors)), np.array(list(floors.values()), np.float64)
-            )
+            self._touch(np.array(list(floors)), np.array(list(floors.values()), np.float64), always=True)
 
     def experience(self) -> Experience:
         """What this fuser has learned itself, as ratings and absolute totals."""
@@ -367,18 +361,17 @@ class Fuser:
 
     def absorb(self, learned: Experience) -> None:
         """Add totals to its own, as when it restores them."""
-        experience.add(self._catalog, self._trainer, learned, "own")
+        experience.add(self._catalog, self._trainer, learned, experience.OWN)
         experience.estimate(self._catalog)
 
     def forget_experience(self) -> None:
         """Clear its own totals, which another instance has taken over."""
-        experience.forget(self._catalog, self._trainer, "own")
+        experience.forget(self._catalog, self._trainer, experience.OWN)
         experience.estimate(self._catalog)
 
     def set_peers(self, experiences: Sequence[Experience]) -> None:
         """Replace the other instances' totals. Ratings rest on these and its own together."""
-        experience.forget(self._catalog, self._trainer, "peers")
+        experience.forget(self._catalog, self._trainer, experience.PEERS)
         for learned in experiences:
-            experience.add(self._catalog, self._trainer, learned, "peers")
-        self._store.attributes["peer_count"] = len(experiences)
+            experience.add(self._catalog, self._trainer, learned, experience.PEERS)
         experience.estimate(self._catalog)

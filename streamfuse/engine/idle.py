@@ -1,26 +1,24 @@
 """Frees the sources and attributes that have been idle for their `expire_after`. The rest are renumbered."""
 
-import math
-
 import numpy as np
 
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
-from streamfuse.engine.store import block_rows, raw
+from streamfuse.engine.store import raw
+from streamfuse.kinds.interface import WITHDRAWN
+from streamfuse.model.jit import Record, Table
+from streamfuse.sources.records import NOBODY
 from streamfuse.state.columns import Flags, picked
-from streamfuse.trust.records import NOBODY
 
 
-def _voices(catalog: Catalog) -> tuple[Ids, Ids]:
-    """Every voice's entity, and its row."""
-    counts = catalog.store.entities["voices"]["count"]
-    entities = np.flatnonzero(counts)
-    return np.repeat(entities, counts[entities]), catalog.store.held("voices", entities)
+def _streams(catalog: Catalog) -> tuple[Ids, Ids]:
+    """Every stream's row, and its entity."""
+    return catalog.store.streams_of(np.arange(len(catalog.entity_names)))
 
 
 def heard_sources(catalog: Catalog) -> Flags:
-    """By source, whether any entity has a voice for it."""
-    sources = catalog.store.voices["source"][_voices(catalog)[1]]
+    """By source, whether any entity has a stream for it."""
+    sources = catalog.store.streams["source"][_streams(catalog)[0]]
     return np.bincount(sources, minlength=len(catalog.source_names)) > 0
 
 
@@ -29,17 +27,17 @@ def idle_sources(catalog: Catalog, now: float) -> Flags:
     sources = catalog.store.sources[: len(catalog.source_names)]
     idle: Flags = sources["heard"] < now - catalog.store.attributes["expire_after"][sources["attribute"]]
     for truths in np.flatnonzero(idle & sources["is_truth"]).tolist():
-        idle[truths] = not catalog.attributes[catalog.attribute_names[sources["attribute"][truths]]].entities
+        idle[truths] = not catalog.attribute_at(sources["attribute"][truths]).entities
     return idle
 
 
 def withdrawals(catalog: Catalog, idle: Flags) -> Rows:
     """The rows that take back what idle sources still say of entities that live on."""
-    (entities, rows), voices = _voices(catalog), catalog.store.voices
-    standing = idle[voices["source"][rows]] & (voices["held"][rows] > 0)
+    (rows, entities), streams = _streams(catalog), catalog.store.streams
+    standing = idle[streams["source"][rows]] & (streams["held"][rows] > 0)
     rows = rows[standing]
-    sources = voices["source"][rows].astype(np.int64)
-    return Rows(entities[standing], sources, np.full(len(rows), math.nan), voices["heard"][rows])
+    sources, times = streams["source"][rows].astype(np.int64), streams["reports"]["until"][rows, 0]
+    return Rows(entities[standing], sources, np.full(len(rows), WITHDRAWN, np.complex128), times)
 
 
 def _new_ids(kept: Flags) -> Ids:
@@ -47,20 +45,26 @@ def _new_ids(kept: Flags) -> Ids:
     return np.append(np.where(kept, np.cumsum(kept) - 1, NOBODY), NOBODY)
 
 
+def _drop_streams(entity: Record, streams: Table) -> None:
+    """Those of no source. The window goes too, as it knows streams by their places."""
+    order, index = [], entity["newest"]
+    while index != NOBODY:
+        order += [index] * int(streams["source"][index] != NOBODY)
+        index = streams["older"][index]
+    raw(streams)[: len(order)] = raw(streams)[order]
+    streams["older"][: len(order)] = [*range(1, len(order)), NOBODY][: len(order)]
+    entity["truth"] = order.index(entity["truth"]) if entity["truth"] in order else NOBODY
+    entity["newest"], entity["length"] = 0 if order else NOBODY, 0
+    entity["streams"], entity["listed"] = len(order), min(entity["listed"], len(order))
+
+
 def remove_sources(catalog: Catalog, idle: Flags) -> None:
     """They must have withdrawn."""
     store, new_ids, kept = catalog.store, _new_ids(~idle), np.flatnonzero(~idle)
-    entities, rows = _voices(catalog)
-    store.voices["source"][rows] = sources = new_ids[store.voices["source"][rows]]
-    blocks = store.entities["voices"]
-    for entity in np.unique(entities[sources == NOBODY]).tolist():
-        start, count = blocks["start"][entity], blocks["count"][entity]
-        stays = store.voices["source"][start : start + count] != NOBODY
-        for pool in (raw(store.voices), raw(store.reports)):
-            pool[start : start + stays.sum()] = pool[start : start + count][stays]
-        blocks["count"][entity] = stays.sum()
-        updates = block_rows(*(store.entities["updates"][part][[entity]] for part in ("start", "count")))
-        store.updates["author"][updates] = _new_ids(stays)[store.updates["author"][updates]]
+    rows, entities = _streams(catalog)
+    store.streams["source"][rows] = sources = new_ids[store.streams["source"][rows]]
+    for entity in map(store.entities.__getitem__, np.unique(entities[sources == NOBODY]).tolist()):
+        _drop_streams(entity, store.streams[entity["start"] : entity["start"] + entity["streams"]])
 
     store.fit_confusions()
     for table in (raw(store.sources), store.confusions, store.peer_confusions):
@@ -68,10 +72,9 @@ def remove_sources(catalog: Catalog, idle: Flags) -> None:
         table[len(kept) : len(idle)] = np.zeros(1, table.dtype)
     left = store.sources[: len(kept)]
     left["copies"], left["suspects"]["source"] = new_ids[left["copies"]], new_ids[left["suspects"]["source"]]
-    left["suspects"]["chances"][left["suspects"]["source"] == NOBODY] = 0
+    left["suspects"]["mistakes"][left["suspects"]["source"] == NOBODY] = 0
     for family in np.unique(left["family"][new_ids[left["family"]] == NOBODY]).tolist():
-        heir = new_ids[family] = np.argmax(left["family"] == family)
-        left["independence"][heir] = 1
+        new_ids[family] = np.argmax(left["family"] == family)
     left["family"] = new_ids[left["family"]]
 
     catalog.source_names[:] = picked(catalog.source_names, kept)
@@ -90,11 +93,10 @@ def remove_attributes(catalog: Catalog) -> list[str]:
         return []
     new_ids, gone = _new_ids(kept), picked(catalog.attribute_names, np.flatnonzero(~kept))
     for name in gone:
-        catalog.vocabulary.forget_attribute(catalog.attributes.pop(name).id)
+        del catalog.attributes[name]
     for attribute in catalog.attributes.values():
         attribute.id = int(new_ids[attribute.id])
     catalog.attribute_names[:] = catalog.attributes
-    catalog.vocabulary.renumber(new_ids.tolist())
     raw(store.attributes)[: kept.sum()] = raw(store.attributes)[np.flatnonzero(kept)]
     for table in (store.entities, store.sources):
         table["attribute"] = new_ids[table["attribute"]].clip(0)  # unused rows point to attribute 0

@@ -1,7 +1,6 @@
 """From a batch of reports to the rows of ids that the kernel takes, less those it must refuse."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
 from typing import Any, TypeVar
@@ -10,16 +9,20 @@ import numpy as np
 
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Attribute, Catalog
-from streamfuse.engine.kinds import FIRST_REPORTS, LARGEST_NUMBER, NOT_A_NUMBER
 from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Refusal, Reports, Value
-from streamfuse.engine.settings import Kind, Limits
+from streamfuse.engine.settings import Limits
 from streamfuse.errors import quoted
+from streamfuse.kinds.interface import UNFIT, KindName
+from streamfuse.kinds.number import Number
+from streamfuse.kinds.telling import FIRST_REPORTS, tell_kind
 from streamfuse.model.mapping import Floats
 
 log = logging.getLogger(__name__)
 
 Column = TypeVar("Column", bound=Sequence[Any] | Floats)
 
+MOST_FIRST_REPORTS = 40 * FIRST_REPORTS
+"""The kind is settled after so many, however few of them tell."""
 FURTHEST_TIME = 253_402_300_800.0
 """The year 10000, in seconds either side of 1970."""
 
@@ -39,7 +42,7 @@ def _plain(values: Sequence[Value] | Floats) -> Sequence[Value]:
 
 def next_change_of_kind(
     catalog: Catalog, reports: Reports, limits: Limits
-) -> tuple[int, Attribute, Kind] | None:
+) -> tuple[int, Attribute, KindName] | None:
     """Note each unsettled attribute's first reports, up to the row that changes its kind, if one does."""
     names = reports.attribute if reports.attribute is not None else [NO_ATTRIBUTE] * len(reports)
     room = limits.attributes
@@ -56,22 +59,21 @@ def next_change_of_kind(
         attribute = catalog.attributes.get(name)
         if name not in unsettled or not attribute:
             continue
-        first, reader = attribute.first_reports, attribute.reader
+        first = attribute.first_reports
         entity, source, time = reports.entity[row], reports.source[row], reports.time[row]
-        if reader.is_null(values[row]):
+        if attribute.kind.is_null(values[row]):
             # Kept only if it withdraws one of them, which would otherwise come back under another kind.
             own = [each[2] for each in first if each[:2] == (entity, source)]
             if own and own[-1] is not None:
                 first.append((entity, source, None, time))
             continue
-        kinds = [reader.kind_of(value) for _, _, value, _ in first if value is not None]
-        kinds.append(kind := reader.kind_of(values[row]))
-        if kind != attribute.kind and 2 * kinds.count(kind) > len(kinds):
+        kind, telling = tell_kind([*(each[2] for each in first), values[row]])
+        if kind and kind != attribute.kind.name:
             if kind == "number":
                 _name_lost_labels(attribute)
             return row, attribute, kind
         first.append((entity, source, values[row], time))
-        if len(kinds) == FIRST_REPORTS:
+        if telling == FIRST_REPORTS or len(first) == MOST_FIRST_REPORTS:
             catalog.settle(attribute)
             unsettled.remove(name)
     return None
@@ -79,7 +81,7 @@ def next_change_of_kind(
 
 def _name_lost_labels(attribute: Attribute) -> None:
     for entity, source, value, _ in attribute.first_reports:
-        if attribute.reader.number(value) == NOT_A_NUMBER:
+        if Number(attribute.settings.null_markers).point(value) == UNFIT:
             log.warning(
                 "%s from %s for %s no longer counts: the attribute has turned out to hold numbers",
                 *map(quoted, (value, source, entity)),
@@ -95,19 +97,11 @@ def familiar_row(
         attribute and attribute.is_settled and entity in attribute.entities and source in attribute.sources
     ):
         return None
-    if attribute.kind == "label":
-        number = catalog.vocabulary.known(attribute.id, value)
-    else:
-        number = attribute.reader.number(value)
-    if attribute.reader.is_null(value) or attribute.reader.is_null(number):
+    point = attribute.kind.point(value)
+    if point == UNFIT or not abs(time) < FURTHEST_TIME:
         return None
-    if not (abs(number) <= LARGEST_NUMBER and abs(time) < FURTHEST_TIME):
-        return None
-    ids, numbers = (
-        np.array([attribute.entities[entity], attribute.sources[source]]),
-        np.array([number, time], float),
-    )
-    return Rows(ids[:1], ids[1:], numbers[:1], numbers[1:])
+    ids = np.array([attribute.entities[entity], attribute.sources[source]])
+    return Rows(ids[:1], ids[1:], np.array([point], np.complex128), np.array([time], np.float64))
 
 
 def _by_attribute(reports: Reports) -> Iterator[tuple[str, Ids]]:
@@ -129,7 +123,9 @@ class Intake:
         count = len(reports)
         self.refusals: list[Refusal] = []
         times = np.array(reports.time, np.float64)
-        self._rows = Rows(np.full(count, -1), np.zeros(count, np.int64), np.zeros(count), times)
+        self._rows = Rows(
+            np.full(count, -1), np.zeros(count, np.int64), np.zeros(count, np.complex128), times
+        )
         for name, rows in _by_attribute(reports):
             if attribute := catalog.attributes.get(name):
                 self._take(attribute, rows)
@@ -160,16 +156,9 @@ class Intake:
             bad[place] = not (reports.source[rows[place]] is None and reports.time[rows[place]] == ALWAYS)
         rows = self._refuse(rows, bad, "time", "{} is not a time in epoch seconds", reports.time)
 
-        values = _pick(reports.value, rows)
-        if attribute.kind == "number":
-            self._rows.value[rows] = numbers = attribute.reader.numbers(values)
-            detail = f"the attribute holds numbers up to {LARGEST_NUMBER:g}, and {{}} is not one"
-            rows = self._refuse(rows, numbers == math.inf, "value", detail, reports.value)
-        else:
-            separator = attribute.settings.either_order
-            self._rows.value[rows] = catalog.vocabulary.ids(
-                attribute.id, _plain(values), attribute.reader, separator
-            )
+        self._rows.value[rows] = points = attribute.kind.points(_pick(reports.value, rows))
+        detail = f"the attribute holds {attribute.kind.holds}, and {{}} is not one"
+        rows = self._refuse(rows, points == UNFIT, "value", detail, reports.value)
 
         sources = _pick(reports.source, rows)
         ids: list[Any] = list(map(attribute.sources.get, sources))

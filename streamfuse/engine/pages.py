@@ -8,34 +8,46 @@ import numpy as np
 from streamfuse.engine import snapshots
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
-from streamfuse.engine.kinds import NOT_A_NUMBER
+from streamfuse.engine.layout import HELD_REPORTS, STALE, UNPUBLISHED
 from streamfuse.engine.outputs import STATUSES
-from streamfuse.engine.records import Refusal, Value
-from streamfuse.engine.store import raw
-from streamfuse.engine.window.layout import HELD_REPORTS, STALE, UNPUBLISHED
+from streamfuse.engine.records import Refusal
+from streamfuse.engine.store import gather
 from streamfuse.errors import quoted
-from streamfuse.state.columns import Floats, Values, picked, plain, values_from
+from streamfuse.kinds.interface import UNFIT, WITHDRAWN, Points, Value
+from streamfuse.kinds.number import EXACT_BELOW
+from streamfuse.state.columns import Flags, Values, picked, plain
 from streamfuse.state.evidence import Attributes, Entities, HeldReports, Page
 
 STATUS_NAMES = (*STATUSES, None)
 
 
-def dump(catalog: Catalog, ids: Ids) -> Page:
-    store, labels = catalog.store, catalog.vocabulary.labels
-    rows = store.held("voices", ids)
-    entities, voices = snapshots.gather(store.entities, ids), snapshots.gather(store.voices, rows)
-    attributes, attribute = np.unique(entities["attribute"], return_inverse=True)
-    sources, voices["source"] = np.unique(voices["source"], return_inverse=True)
-    is_label = ~store.attributes["is_numeric"][entities["attribute"]]
+def _values(catalog: Catalog, attributes: Ids, points: Points, has_value: Flags) -> Values:
+    if not (
+        points.imag.any()
+        or (np.abs(points.real) >= EXACT_BELOW).any()
+        or catalog.store.attributes["is_label"][attributes].any()
+    ):
+        return np.where(has_value, points.real, math.nan)
+    values = catalog.describe(attributes, points)
+    for row in np.flatnonzero(~has_value).tolist():
+        values[row] = None
+    return values
 
-    # A voice that holds nothing has withdrawn, which takes one row.
-    voice, slot = np.nonzero(np.arange(HELD_REPORTS) < np.maximum(voices["held"], 1)[:, None])
-    reports = raw(store.reports)[rows[voice], slot].view(store.reports.dtype)
-    withdrawn = voices["held"][voice] == 0
-    reports["time"][withdrawn] = reports["until"][withdrawn] = voices["heard"][voice[withdrawn]]
-    reports["value"][withdrawn] = math.nan
-    entity = np.repeat(np.arange(len(ids)), entities["voices"]["count"])[voice]
-    values = values_from(reports["value"].copy(), is_label[entity], labels)
+
+def dump(catalog: Catalog, ids: Ids) -> Page:
+    store = catalog.store
+    rows, owners = store.streams_of(ids)
+    entities, streams = gather(store.entities, ids), gather(store.streams, rows)
+    attributes, attribute = np.unique(entities["attribute"], return_inverse=True)
+    sources, source = np.unique(streams["source"], return_inverse=True)
+    is_label = store.attributes["is_label"][entities["attribute"]]
+
+    # A stream that holds nothing has withdrawn, which takes one row. The oldest report comes first.
+    stream, back = np.nonzero(np.arange(HELD_REPORTS)[::-1] < np.maximum(streams["held"], 1)[:, None])
+    reports = {name: streams["reports"][name][stream, -1 - back] for name in ("time", "until", "value")}
+    values = _values(
+        catalog, entities["attribute"][owners[stream]], reports["value"], streams["held"][stream] > 0
+    )
 
     published = entities["published"]
     is_out = published["has_value"] & (published["status"] != UNPUBLISHED)
@@ -49,23 +61,15 @@ def dump(catalog: Catalog, ids: Ids) -> Page:
             reports=entities["reports"].copy(),
             newest_time=entities["time"].copy(),
             time=entities["shown_time"].copy(),
-            value=values_from(np.where(is_out, published["value"], math.nan), is_label, labels),
+            value=_values(catalog, entities["attribute"], published["value"], is_out),
             status=picked(STATUS_NAMES, published["status"]),
             width=np.where(is_label, math.nan, sureness),
             confidence=np.where(is_label, sureness, math.nan),
         ),
         picked(catalog.source_names, sources),
-        HeldReports(
-            entity,
-            voices["source"][voice].astype(np.int64),
-            reports["time"].copy(),
-            values,
-            reports["until"].copy(),
-        ),
+        HeldReports(owners[stream], source[stream], reports["time"], values, reports["until"]),
         snapshots.LAYOUT,
-        snapshots.dump(
-            catalog, ids, entities, voices, raw(reports)[~withdrawn].view(reports.dtype), is_label
-        ),
+        snapshots.dump(catalog, entities, streams, source, owners),
     )
 
 
@@ -90,12 +94,12 @@ def place(catalog: Catalog, page: Page) -> Placed:
         catalog.source(catalog.attributes[page.attributes.name[attribute]], page.sources[source])
         for attribute, source in (divmod(pair, len(page.sources)) for pair in pairs.tolist())
     ]
-    values = _numbers(catalog, page, held.value, attributes)
-    placed = Rows(ids[held.entity], np.array(sources, np.int64)[places], values, held.time)
+    points = _points(catalog, page, held.value, attributes)
+    placed = Rows(ids[held.entity], np.array(sources, np.int64)[places], points, held.time)
     np.maximum.at(catalog.store.sources["heard"], placed.source, np.maximum(held.time, held.until))
 
-    unfit = np.flatnonzero(values == NOT_A_NUMBER)
-    values[unfit] = math.nan
+    unfit = np.flatnonzero(points == UNFIT)
+    points[unfit] = WITHDRAWN
     refusals = [
         Refusal(int(held.entity[row]), "value", f"{quoted(held.value[row])} is not a number")
         for row in unfit.tolist()
@@ -108,19 +112,16 @@ def place(catalog: Catalog, page: Page) -> Placed:
     return Placed(ids, placed, refusals)
 
 
-def _numbers(catalog: Catalog, page: Page, values: Values, attributes: Ids) -> Floats:
+def _points(catalog: Catalog, page: Page, values: Values, attributes: Ids) -> Points:
     """Values as kernels hold them, under the kind that each attribute has now."""
-    numbers = np.zeros(len(values))
+    points = np.zeros(len(values), np.complex128)
     for index, (name, stored_kind) in enumerate(zip(page.attributes.name, page.attributes.kind, strict=True)):
-        attribute, rows = catalog.attributes[name], np.flatnonzero(attributes == index)
+        kind, rows = catalog.attributes[name].kind, np.flatnonzero(attributes == index)
         its = values[rows] if isinstance(values, np.ndarray) else picked(values, rows)
-        if attribute.kind == "number":
-            numbers[rows] = attribute.reader.numbers(its)
-        else:
-            labels = plain(its) if stored_kind == "label" else list(map(_as_label, plain(its)))
-            separator = attribute.settings.either_order
-            numbers[rows] = catalog.vocabulary.ids(attribute.id, labels, attribute.reader, separator)
-    return numbers
+        points[rows] = kind.points(
+            list(map(_as_label, plain(its))) if kind.name == "label" != stored_kind else its
+        )
+    return points
 
 
 def _as_label(number: Value) -> Value:
@@ -132,18 +133,19 @@ def _as_label(number: Value) -> Value:
 def carry_over(catalog: Catalog, page: Page, ids: Ids) -> None:
     """Gives rebuilt entities their stored counts, times and published records."""
     entities, stored = catalog.store.entities, page.entities
-    kinds = [catalog.attributes[name].kind for name in page.attributes.name]
+    kinds = [catalog.attributes[name].kind.name for name in page.attributes.name]
     same_kind = np.equal(np.array(kinds, object), np.array(page.attributes.kind, object))[stored.attribute]
-    values = _numbers(catalog, page, stored.value, stored.attribute)
+    points = _points(catalog, page, stored.value, stored.attribute)
     codes: dict[str | None, int] = {status: code for code, status in enumerate(STATUS_NAMES)}
 
     published = np.zeros(len(ids), entities.dtype["published"])
-    published["has_value"] = same_kind & np.isfinite(values)
-    published["value"] = np.where(published["has_value"], values, 0)
+    published["has_value"] = same_kind & np.isfinite(points)
+    published["value"] = np.where(published["has_value"], points, 0)
     published["sureness"] = np.nan_to_num(np.fmax(stored.width, stored.confidence))
     published["status"] = [codes.get(status, UNPUBLISHED) for status in stored.status]
     entities["published"][ids], entities["reports"][ids] = published, stored.reports
-    entities["is_stale"][ids], entities["is_touched"][ids] = published["status"] == STALE, False
+    entities["carried"][ids] = np.where(published["has_value"], published["status"], UNPUBLISHED)
+    entities["is_stale"][ids] = published["status"] == STALE
+    entities["is_touched"][ids] = entities["is_credited"][ids] = False
     entities["time"][ids] = np.maximum(entities["time"][ids], stored.newest_time)
     entities["shown_time"][ids] = np.maximum(entities["time"][ids], stored.time)
-    catalog.carried.start(ids, published)

@@ -8,10 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Value = float | int | str | bool | None
+from streamfuse.kinds.interface import Value as Value
+
 Features = dict[str, float | int | str | bool]
 Status = Literal["ok", "unconfirmed", "disputed", "stale"]
 SourceState = Literal["ok", "new", "silent", "stuck", "copier", "shadow"]
+Reason = Literal["outlier", "stale", "stuck", "silent", "copier", "shadow", "withdrawn"]
 
 NO_ATTRIBUTE = ""
 ALWAYS = -math.inf
@@ -102,19 +104,21 @@ class FusedValues:
 
 
 class Rating(NamedTuple):
-    """Numbers have `noise` and `bias`; labels have `accuracy`."""
+    """Numbers have `noise` and `bias`; labels have `accuracy`. A figure is None until there is evidence for it."""
 
     source: str
     attribute: str
-    reliability: float
+    reliability: float | None
     noise: float | None
     accuracy: float | None
     bias: float | None
-    lag_seconds: float
-    miss_rate: float
+    lag_seconds: float | None
+    miss_rate: float | None
     reports: int
     copies: str | None
     state: SourceState
+    skew_seconds: float | None
+    """How far its clock is ahead of the others'. Negative if its reports arrive stamped behind theirs."""
 
 
 class WindowReport(NamedTuple):
@@ -132,9 +136,19 @@ class WindowUpdate(NamedTuple):
     """The chance that this update really happened."""
 
 
+class SourceAccount(NamedTuple):
+    source: str
+    value: Value
+    weight: float
+    """Its share in the fused value."""
+    reason: Reason | None
+    """Why it has none."""
+
+
 class Explanation(NamedTuple):
     """An entity's window: why its value is what it is."""
 
     fused: FusedValue
     updates: list[WindowUpdate]
     reports: list[WindowReport]
+    sources: list[SourceAccount]

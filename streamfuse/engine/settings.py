@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["number", "label"]
+from streamfuse.kinds.interface import KindName
 
 
 @dataclass(frozen=True)
 class AttributeSettings:
-    kind: Kind | None = None
+    kind: KindName | None = None
     """Numbers or labels. Told from the first reports if unset."""
     static: bool = False
     """The facts never change."""
@@ -20,7 +20,7 @@ class AttributeSettings:
     """Seconds without a report before a value is stale. Learned from the pace of reports if unset."""
     expire_after: float | None = None
     """Seconds without a report before an entity is deleted. Never if unset."""
-    null_markers: tuple[str | float, ...] = ("", "null", "nan", "n/a", "unavailable")
+    null_markers: tuple[str | float, ...] = ("", "null", "nan", "n/a", "unavailable", "unknown")
     """Values that withdraw a source's report, as null does. Case is ignored."""
     min_sources: int | None = None
     """Independent sources that must back a value for `ok`. If unset: two, or one where no other reports."""

@@ -1,4 +1,4 @@
-"""The cache in a page: the windows as they are in memory, less what the page's evidence already says."""
+"""The cache in a page: the entities' records as they are in memory, with label ids of the page's own."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,103 +7,77 @@ import numpy as np
 
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
-from streamfuse.engine.store import block_rows, raw
-from streamfuse.engine.window.layout import ENTITY, HELD_REPORTS, MOST_UPDATES, REPORT, UPDATE, VOICE
-from streamfuse.state.columns import Document, Flags
+from streamfuse.engine.layout import ENTITY, STREAM
+from streamfuse.engine.store import block_rows, points_in, raw
+from streamfuse.model.jit import Table
+from streamfuse.state.columns import Document, picked
 from streamfuse.state.evidence import Page
-from streamfuse.trust.records import Table
 
 MEANING = 1
 """Raise this when a field keeps its name and type, but comes to mean something else."""
-LAYOUT = hashlib.sha256(
-    repr((MEANING, ENTITY, VOICE, REPORT, UPDATE, HELD_REPORTS, MOST_UPDATES)).encode()
-).hexdigest()[:16]
-IN_EVIDENCE = ("time", "until", "value")
+LAYOUT = hashlib.sha256(repr((MEANING, ENTITY, STREAM)).encode()).hexdigest()[:16]
 
 
-def gather(table: Table, rows: Ids) -> Table:
-    return raw(table)[rows].view(table.dtype)
-
-
-def _relabel(entities: Table, updates: Table, is_label: Flags, translate: Callable[[int, int], int]) -> None:
-    """Replace every label id, given each one's attribute and old id."""
-    if not is_label.any():
+def _relabel(
+    catalog: Catalog, entities: Table, streams: Table, owners: Ids, translate: Callable[[int, int], int]
+) -> None:
+    """Replace every label id but 0, given each one's attribute and old id."""
+    attributes = entities["attribute"].astype(np.int64)
+    if not catalog.store.attributes["is_label"][attributes].any():
         return
-    of_entity, of_update = (
-        np.arange(len(entities)),
-        np.repeat(np.arange(len(entities)), entities["updates"]["count"]),
-    )
-    for column, owners, filled in (
-        (updates["value"], of_update, True),
-        (updates["reading"], of_update, updates["reading"] >= 0),
-        (updates["kept_value"], of_update, updates["kept_weight"] > 0),
-        (entities["published"]["value"], of_entity, entities["published"]["has_value"]),
-    ):
-        rows = is_label[owners] & filled
-        attributes = entities["attribute"][owners[rows]].astype(np.int64)
-        pairs, places = np.unique(attributes << 32 | column[rows].astype(np.int64), return_inverse=True)
-        column[rows] = np.array([translate(pair >> 32, pair & 0xFFFFFFFF) for pair in pairs.tolist()])[places]
+    of_entities, of_streams = points_in(entities, streams)
+    for column, its in (*((column, attributes) for column in of_entities), (of_streams, attributes[owners])):
+        rows = catalog.store.attributes["is_label"][its]
+        ids = column[rows].reshape(rows.sum(), -1).view(np.float64).astype(np.int64)
+        pairs, places = np.unique(its[rows, None] << 32 | ids, return_inverse=True)
+        new = [
+            label and translate(attribute, label)
+            for attribute, label in (divmod(pair, 1 << 32) for pair in pairs.tolist())
+        ]
+        column[rows] = np.array(new, np.float64)[places].view(np.complex128).reshape(column[rows].shape)
 
 
-def dump(
-    catalog: Catalog, ids: Ids, entities: Table, voices: Table, reports: Table, is_label: Flags
-) -> Document:
-    """It is given copies of these entities' records, which it edits."""
-    updates = gather(catalog.store.updates, catalog.store.held("updates", ids))
-    entities["voices"]["start"] = entities["updates"]["start"] = 0
-    places: dict[int, int] = {}
-    _relabel(entities, updates, is_label, lambda _, label: places.setdefault(label, len(places)))
+def dump(catalog: Catalog, entities: Table, streams: Table, sources: Ids, owners: Ids) -> Document:
+    """It is given copies of the records, which it edits, and each stream's places of source and entity."""
+    places: dict[int, int] = {0: 0}
+    _relabel(catalog, entities, streams, owners, lambda _, label: places.setdefault(label, len(places)))
+    entities["start"], streams["source"] = 0, sources
     return {
         "entities": entities,
-        "voices": voices,
-        "reports": {name: reports[name] for name in REPORT.names or () if name not in IN_EVIDENCE},
-        "updates": updates,
-        "labels": list(map(catalog.vocabulary.labels.__getitem__, places)),
-        "carried": catalog.carried.among(ids),
+        "streams": streams,
+        "labels": picked(catalog.vocabulary.labels, np.array([*places])),
     }
 
 
 def fits(catalog: Catalog, page: Page, held: Rows) -> bool:
     """Whether the page's cache is of this engine, and was made under settings like the present ones."""
+    natures = page.attributes.natures()
     return (
         page.layout == LAYOUT
         and page.cache is not None
-        and all(
-            catalog.attributes[name].nature[:2] == its[:2] for name, its in page.attributes.natures().items()
-        )
-        and page.cache["voices"]["held"].sum() == np.isfinite(held.value).sum()
-        and page.cache["entities"]["voices"]["count"].max(initial=0) <= catalog.store.tables.most_voices
+        and all(catalog.attributes[name].nature[:2] == its[:2] for name, its in natures.items())
+        and page.cache["streams"]["held"].sum() == np.isfinite(held.value).sum()
+        and page.cache["entities"]["streams"].max(initial=0) <= catalog.store.tables.most_streams
     )
 
 
 def load(catalog: Catalog, page: Page, ids: Ids, held: Rows) -> None:
-    """Fills the empty windows of `ids` from a cache that fits."""
+    """Fills the empty records of `ids` from a cache that fits."""
     store, cache = catalog.store, page.cache or {}
-    entities, voices, updates = (
-        raw(cache[name]).copy().view(getattr(store, name).dtype) for name in ("entities", "voices", "updates")
-    )
+    entities, streams = raw(cache["entities"]).copy().view(ENTITY), raw(cache["streams"]).copy().view(STREAM)
+    counts, rooms = entities["streams"].astype(np.int64), entities["room"].astype(np.int64)
     entities["attribute"], entities["is_touched"] = store.entities["attribute"][ids], False
-    is_label = ~store.attributes["is_numeric"][entities["attribute"]]
-    _relabel(entities, updates, is_label, lambda at, label: catalog.vocabulary.id(at, cache["labels"][label]))
-    row_counts = np.maximum(voices["held"], 1).astype(np.int64)
-    voices["source"] = held.source[np.cumsum(row_counts) - row_counts]
-    standing = np.isfinite(held.value)
-    reports = np.zeros(standing.sum(), REPORT)
-    for name, column in zip(IN_EVIDENCE, (held.time, page.held.until, held.value), strict=True):
-        reports[name] = column[standing]
-    for name, column in cache["reports"].items():
-        reports[name] = column
 
-    store.make_room(int(entities["voices"]["room"].sum()), int(entities["updates"]["room"].sum()))
-    for name, records in (("voices", voices), ("updates", updates)):
-        blocks = entities[name]
-        blocks["start"] = store.count(f"{name}_used") + np.cumsum(blocks["room"]) - blocks["room"]
-        store.ledger[f"{name}_used"] += blocks["room"].sum()
-        rows = block_rows(blocks["start"], blocks["count"].astype(np.int64))
-        raw(getattr(store, name))[rows] = raw(records)
-        if name == "voices":
-            voice, slot = np.nonzero(np.arange(HELD_REPORTS) < voices["held"][:, None])
-            raw(store.reports)[rows[voice], slot] = raw(reports)
+    def label_id(attribute: int, label: int) -> int:
+        return int(np.nan_to_num(catalog.attribute_at(attribute).kind.point(cache["labels"][label]).real))
+
+    _relabel(catalog, entities, streams, np.repeat(np.arange(len(ids)), counts), label_id)
+    held_rows = np.maximum(streams["held"], 1).astype(np.int64)
+    streams["source"] = held.source[np.cumsum(held_rows) - held_rows]
+
+    store.make_room(int(rooms.sum()))
+    entities["start"] = store.count("streams_used") + np.cumsum(rooms) - rooms
+    store.ledger["streams_used"] += rooms.sum()
+    raw(store.streams)[block_rows(entities["start"], counts)] = raw(streams)
     raw(store.entities)[ids] = raw(entities)
     store.ledger["newest_time"] = np.max(entities["time"], initial=store.ledger["newest_time"][0])
-    catalog.carried.start(ids[cache["carried"]], entities["published"][cache["carried"]])

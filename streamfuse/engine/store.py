@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from streamfuse.engine import layout
 from streamfuse.engine.batch import Ids, Tables
-from streamfuse.engine.window import layout
-from streamfuse.trust.records import ATTRIBUTE, LABEL, SOURCE, Table
+from streamfuse.model.jit import Table
+from streamfuse.sources.records import ATTRIBUTE, LABEL, SOURCE
 
 GROWTH = 1.03
 """Tables grow in place, which is cheap, and all their room is resident. So they grow by little."""
 MOST_HOLES = 0.08
 MOVED_AT_ONCE = 4096
-"""Blocks. Compaction goes in steps, so that it needs no second copy of a pool."""
+"""Blocks. Compaction goes in steps, so that it needs no second copy of the streams."""
 
 
 def block_rows(starts: Ids, lengths: Ids) -> Ids:
@@ -34,30 +35,39 @@ def raw(table: Table) -> Table:
     return table.view(_opaque(table.dtype.itemsize))
 
 
+def gather(table: Table, rows: Ids) -> Table:
+    return raw(table)[rows].view(table.dtype)
+
+
+def points_in(entities: Table, streams: Table) -> tuple[list[Table], Table]:
+    """Views of every point that these records hold, with a row for each entity and for each stream."""
+    names = ("value", "poll_mean", "estimates", "earlier")
+    held = [*(entities[name] for name in names), entities["published"]["value"], entities["updates"]["value"]]
+    return held, streams["reports"]["value"]
+
+
 class Store:
     """Arrays are resized in place, so no view of one may outlive a call that can grow it."""
 
-    def __init__(self, most_voices: int) -> None:
+    def __init__(self, most_streams: int) -> None:
         self.ledger: Any = np.zeros(1, layout.LEDGER)
         self.ledger["open_time"] = self.ledger["newest_time"] = -math.inf
         self.attributes: Any = np.zeros(0, ATTRIBUTE)
         self.sources: Any = np.zeros(0, SOURCE)
-        self.labels: Any = np.zeros(0, LABEL)
+        self.labels: Any = np.zeros(1, LABEL)
         self.confusions: Any = np.zeros((0, 2, 0, 1), np.float32)
-        """By source, of all instances together. See `trust.confusion`."""
+        """By source, of all instances together. See `slimfast.confusion`."""
         self.peer_confusions: Any = self.confusions.copy()
         self.entities: Any = np.zeros(0, layout.ENTITY)
-        self.voices: Any = np.zeros(0, layout.VOICE)
-        self.reports: Any = np.zeros((0, layout.HELD_REPORTS), layout.REPORT)
-        self.updates: Any = np.zeros(0, layout.UPDATE)
+        self.streams: Any = np.zeros(0, layout.STREAM)
         self.touched = np.zeros(0, np.int64)
         self.answers: Any = np.zeros(0, layout.ANSWER)
-        self.scratch = layout.new_scratch(most_voices)
-        blank_voice = np.zeros(1, layout.VOICE)
-        blank_voice["heard"] = blank_voice["passed"] = -math.inf
-        blank_voice["patience"], blank_voice["roughness"] = math.inf, 1
+        self.scratch = layout.new_scratch(most_streams)
+        blank = np.zeros(1, layout.STREAM)
+        blank["heard"] = blank["reports"]["time"] = blank["reports"]["until"] = -math.inf
+        blank["claimed"], blank["standing"] = math.inf, layout.WITHDRAWN
         named = {name: getattr(self, name) for name in Tables._fields[:-2]}
-        self.tables = Tables(**named, blank_voice=blank_voice, most_voices=most_voices)
+        self.tables = Tables(**named, blank_stream=blank, most_streams=most_streams)
 
     def count(self, name: str) -> int:
         return int(self.ledger[name][0])
@@ -84,39 +94,31 @@ class Store:
         self.ensure(self.touched, waiting)
         self.ensure(self.answers, waiting + self.count("answers"))
 
-    def make_room(self, voices: int = 0, updates: int = 0) -> None:
-        """For so many more records, and for any one block to grow."""
-        self._make_room("voices", [self.voices, self.reports], voices + self.tables.most_voices)
-        self._make_room("updates", [self.updates], updates + layout.MOST_UPDATES)
-
-    def _make_room(self, name: str, pools: list[Table], more: int) -> None:
-        used = self.count(f"{name}_used")
-        if used + more <= len(pools[0]):
+    def make_room(self, streams: int = 0) -> None:
+        """For so many more streams, and for any one block to grow."""
+        used, more = self.count("streams_used"), streams + self.tables.most_streams
+        if used + more <= len(self.streams):
             return
-        blocks = self.entities[name]
-        if blocks["room"].sum() * (1 + MOST_HOLES) < used:
-            used = self.ledger[f"{name}_used"] = self._compact(blocks, pools)
-        if (used + more) * (1 + GROWTH) / 2 > len(pools[0]):
-            for pool in pools:
-                self.ensure(pool, max(used + more + 1024, len(pool) + 1))
+        if self.entities["room"].sum() * (1 + MOST_HOLES) < used:
+            used = self.ledger["streams_used"] = self._compact()
+        if (used + more) * (1 + GROWTH) / 2 > len(self.streams):
+            self.ensure(self.streams, max(used + more + 1024, len(self.streams) + 1))
 
-    @staticmethod
-    def _compact(blocks: Table, pools: list[Table]) -> int:
+    def _compact(self) -> int:
         """Close the holes that outgrown and deleted blocks have left."""
-        owners = np.flatnonzero(blocks["room"])
-        owners = owners[np.argsort(blocks["start"][owners])]
-        used = 0
+        starts, used = self.entities["start"], 0
+        owners = np.flatnonzero(self.entities["room"])
+        owners = owners[np.argsort(starts[owners])]
         for begin in range(0, len(owners), MOVED_AT_ONCE):
             moving = owners[begin : begin + MOVED_AT_ONCE]
-            rooms = blocks["room"][moving].astype(np.int64)
-            rows = block_rows(blocks["start"][moving], rooms)
-            for pool in pools:
-                raw(pool)[used : used + len(rows)] = raw(pool)[rows]
-            blocks["start"][moving] = used + np.cumsum(rooms) - rooms
+            rooms = self.entities["room"][moving].astype(np.int64)
+            rows = block_rows(starts[moving], rooms)
+            raw(self.streams)[used : used + len(rows)] = raw(self.streams)[rows]
+            starts[moving] = used + np.cumsum(rooms) - rooms
             used += len(rows)
         return used
 
-    def held(self, name: str, entities: Ids) -> Ids:
-        """The rows of `voices` or of `updates` that these entities fill."""
-        blocks = self.entities[name]
-        return block_rows(blocks["start"][entities], blocks["count"][entities].astype(np.int64))
+    def streams_of(self, entities: Ids) -> tuple[Ids, Ids]:
+        """The rows of these entities' streams, and for each the place of its entity in `entities`."""
+        counts = self.entities["streams"][entities].astype(np.int64)
+        return block_rows(self.entities["start"][entities], counts), np.repeat(np.arange(len(counts)), counts)

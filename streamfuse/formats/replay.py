@@ -101,5 +101,6 @@ class Replay:
     def _tick(self, now: float) -> Iterator[FusedValues]:
         yield self._fuser.drain()
         if now > ALWAYS:
-            self._fuser.tick(now)
+            if now <= self._fuser.newest_time:  # otherwise a few sources' clocks may be wrong
+                self._fuser.tick(now)
             self._ticked_at = now

@@ -2,6 +2,7 @@
 
 import math
 
+from streamfuse.model.constants import WIDE_SHARE
 from streamfuse.model.jit import kernel
 
 JUNK_WIDTH = 10.0
@@ -18,28 +19,28 @@ def _closeness(error: float, variance: float) -> float:
 
 
 @kernel
-def bell(error: float, variance: float) -> float:
+def student(error: float, variance: float) -> float:
     """Student's t with seven degrees of freedom, for ordinary noise and ordinary steps."""
     base = _closeness(error, variance)
     return 0.385 * (base * base) * (base * base) / math.sqrt(variance)
 
 
 @kernel
-def bell_weight(error: float, variance: float) -> float:
-    """How much of its precision an observation keeps under `bell`."""
+def student_weight(error: float, variance: float) -> float:
+    """How much of its precision an observation keeps under `student`."""
     return 8 / 7 * _closeness(error, variance)
 
 
 @kernel
-def bell_tail(distance: float) -> float:
-    """Roughly the chance that a unit bell exceeds `distance`."""
+def student_tail(distance: float) -> float:
+    """Roughly the chance that a unit student exceeds `distance`."""
     base = 1 / (1 + abs(distance) * (0.2 + 0.09 * abs(distance)))
     tail = 0.5 * (base * base) * (base * base)
     return tail if distance >= 0 else 1 - tail
 
 
 @kernel
-def wide_bell(error: float, variance: float) -> float:
+def wide_student(error: float, variance: float) -> float:
     """Student's t with three degrees of freedom, for large steps. Far out, junk is still likelier."""
     variance *= WIDE_STEP**2
     base = 3 * variance / (3 * variance + error * error)
@@ -72,3 +73,9 @@ def lag_density(wait: float, mean: float, blur: float) -> float:
     scale = (LAG_SHAPE - 1) * side
     base = scale / (scale + abs(wait))
     return LAG_SHAPE / (LAG_SHAPE - 1) * (base * base) * (base * base) * base / (mean + blur)
+
+
+@kernel
+def step_density(surprise: float, variance: float) -> float:
+    """Of a true step that is `surprise` away from the drift. Most are ordinary, and a few are wide."""
+    return (1 - WIDE_SHARE) * student(surprise, variance) + WIDE_SHARE * wide_student(surprise, variance)

@@ -18,6 +18,9 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any
+Table = Any
+"""An array of records. numpy's types cannot follow their fields."""
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # The parts of fastmath that keep NaN, infinity and exact division.
@@ -25,13 +28,17 @@ OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "contract", "afn"}, "error_model"
 
 
 @cache
-def cache_folder(layers: tuple[str, ...] = ("model", "trust", "engine")) -> Path:
+def cache_folder(layers: tuple[str, ...] = ("model", "kinds", "sources", "engine")) -> Path:
     """Named by the content of every file with kernels, since numba misses edits to a callee's file."""
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for layer in layers:
         for path in sorted((PACKAGE / layer).rglob("*.py")):
             source = path.read_bytes()
-            if b"model.jit import" in source or b"np.dtype(" in source or path.name == "jit.py":
+            if (
+                b"model.jit import" in source
+                or b"np.dtype(" in source
+                or path.name in ("jit.py", "constants.py")
+            ):
                 digest.update(source)
     home = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
     return Path(numba.config.CACHE_DIR or home, "streamfuse", digest.hexdigest()[:16])

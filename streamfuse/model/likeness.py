@@ -15,16 +15,24 @@ LETTERS = 32
 """Longer labels can be the same or respelled, but are not searched for typos."""
 SHORTEST_TYPO = 3
 SPACE = ord(" ")
+BOOLEANS = dict.fromkeys(("true", "on", "yes", "1"), "true") | dict.fromkeys(
+    ("false", "off", "no", "0"), "false"
+)
 
-SPELLING = np.dtype([("folded", "u8"), ("length", "i4"), ("letters", "u1", (LETTERS,))], align=True)
+SPELLING = np.dtype(
+    [("folded", "u8"), ("length", "i2"), ("may_be_short", "?"), ("letters", "u1", (LETTERS,))], align=True
+)
 Spelling = Any
 
 
 def spell(text: str) -> bytes:
     """A SPELLING record: the text without case, spare spaces or the dots of abbreviations."""
-    words = (word.rstrip(".,") or word for word in text.casefold().split())
-    folded = " ".join(words).encode(errors="replace")
-    return struct.pack(f"=8si{LETTERS}s4x", blake2b(folded, digest_size=8).digest(), len(folded), folded)
+    words = [word.rstrip(".,") or word for word in text.casefold().split()]
+    plain = " ".join(words)
+    folded = BOOLEANS.get(plain, plain).encode(errors="replace")
+    may_be_short = len(words) > 1 or text.rstrip().endswith(".")  # "on" is not short for "open"
+    digest = blake2b(folded, digest_size=8).digest()
+    return struct.pack(f"=8sh?{LETTERS}s5x", digest, min(len(folded), LETTERS + 1), may_be_short, folded)
 
 
 @kernel
@@ -75,3 +83,11 @@ def likeness(one: Spelling, other: Spelling) -> int:
         if edits == 2 and short.length >= 2 * SHORTEST_TYPO:
             return TWO_TYPOS
     return ABBREVIATED if short.length < long.length and _abbreviates(short, long) else UNLIKE
+
+
+@kernel
+def are_one_label(one: Spelling, other: Spelling) -> bool:
+    """Whether they differ only in case, in spaces, or by abbreviation."""
+    short, long = (one, other) if one.length <= other.length else (other, one)
+    is_shorter = short.may_be_short and short.length < long.length <= LETTERS
+    return bool(one.folded == other.folded or (is_shorter and _abbreviates(short, long)))

@@ -1,18 +1,15 @@
-"""Domain priors on steps. They are soft: what they rule out stays possible."""
+"""Declared priors on steps. They are soft: what they rule out stays possible."""
 
-from streamfuse.model.densities import bell
+from streamfuse.model.densities import student
 from streamfuse.model.jit import kernel
 from streamfuse.model.mapping import Floats
 
-SOFTNESS = 0.02
-"""The share of steps that may break a declared prior."""
-
 
 @kernel
-def listed_step_density(step: float, variance: float, sizes: Floats, chances: Floats, unit: float) -> float:
-    """The density of a step under a table of sizes. `step` and `variance` are in `unit`s."""
+def listed_step_density(step: float, variance: float, sizes: Floats, chances: Floats) -> float:
+    """The density of a step under a table of sizes, when it is measured with this variance."""
     density = 0.0
     for entry in range(len(sizes)):
         if chances[entry] > 0:
-            density += chances[entry] * bell(step - sizes[entry] / unit, variance)
+            density += chances[entry] * student(step - sizes[entry], variance)
     return density

@@ -34,7 +34,7 @@ def scramble_records():
     plain_import, sys.modules["builtins"].__import__ = __import__, importing
 
 
-RECORD_MODULES = ("engine.window.layout", "trust.records")
+RECORD_MODULES = ("engine.layout", "sources.records")
 
 if __name__ == "__main__":
     os.environ["NUMBA_CACHE_DIR"] = sys.argv[1]

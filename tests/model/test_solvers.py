@@ -46,11 +46,11 @@ def test_medians_equal_numpys():
 
 def test_densities_are_the_distributions_that_they_name():
     for x in (-7.0, -0.3, 0.0, 2.0, 40.0):
-        assert densities.bell(x, 4.0) == pytest.approx(stats.t(7, scale=2).pdf(x), rel=1e-3)
-        assert densities.wide_bell(x, 4.0) == pytest.approx(stats.t(3, scale=6).pdf(x), rel=1e-3)
+        assert densities.student(x, 4.0) == pytest.approx(stats.t(7, scale=2).pdf(x), rel=1e-3)
+        assert densities.wide_student(x, 4.0) == pytest.approx(stats.t(3, scale=6).pdf(x), rel=1e-3)
         assert densities.junk_density(x) == pytest.approx(stats.cauchy(scale=10).pdf(x))
         assert densities.lag_survival(x, 2.0) == pytest.approx(stats.lomax(4, scale=6).sf(x))
-        assert densities.bell_tail(x / 2) == pytest.approx(stats.t(7).sf(x / 2), abs=0.02)
+        assert densities.student_tail(x / 2) == pytest.approx(stats.t(7).sf(x / 2), abs=0.02)
     assert densities.lag_survival(densities.lag_quantile(0.3, 2.0), 2.0) == pytest.approx(0.3)
     assert integrate.quad(densities.lag_density, -np.inf, np.inf, args=(2.0, 0.5))[0] == pytest.approx(
         1, 1e-4

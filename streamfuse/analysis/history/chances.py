@@ -6,12 +6,19 @@ import numpy as np
 
 from streamfuse.analysis.columns import Integers
 from streamfuse.analysis.history.records import Model, PairTable, Record, Records
-from streamfuse.model.densities import bell, bell_weight, junk_density, lag_density, lag_survival, wide_bell
+from streamfuse.model import densities
+from streamfuse.model.constants import SOFTNESS
+from streamfuse.model.densities import (
+    junk_density,
+    lag_density,
+    lag_survival,
+    student,
+    student_weight,
+)
 from streamfuse.model.jit import entry, kernel
 from streamfuse.model.likeness import likeness
-from streamfuse.model.priors import SOFTNESS, listed_step_density
+from streamfuse.model.priors import listed_step_density
 
-WIDE_SHARE = 0.1  # of steps
 OBLIVIOUS = 0.05  # the chance that a stream which repeats itself does not catch up
 TINY = 1e-300  # keeps a logarithm finite
 
@@ -46,7 +53,7 @@ def noise(paper: bool, entity: Record, stream: Record, error: float, doubt: floa
     variance = stream.variance + doubt
     if paper:
         return gaussian(error, variance), 1.0
-    ordinary = (1 - stream.wild) * bell(error, variance)
+    ordinary = (1 - stream.wild) * student(error, variance)
     density = ordinary + stream.wild * junk_density(error / entity.step) / entity.step + TINY
     return density, ordinary / density
 
@@ -56,7 +63,7 @@ def weigh(paper: bool, entity: Record, stream: Record, report: Record, value: fl
     """Give a report the precision that it earns beside this true value."""
     error = report.value - value
     report.ordinary = noise(paper, entity, stream, error, doubt)[1]
-    kept = 1.0 if paper else report.ordinary * bell_weight(error, stream.variance + doubt)
+    kept = 1.0 if paper else report.ordinary * student_weight(error, stream.variance + doubt)
     report.weight = kept / stream.variance
 
 
@@ -66,11 +73,10 @@ def step_density(model: Model, entity: Record, step: float, doubt: float, second
     if model.paper:
         density = gaussian(step, variance)
     else:
-        surprise = step - entity.drift
-        density = (1 - WIDE_SHARE) * bell(surprise, variance) + WIDE_SHARE * wide_bell(surprise, variance)
+        density = densities.step_density(step - entity.drift, variance)
     if len(model.step_sizes):
         blur = doubt + entity.quantum**2 / 12
-        listed = listed_step_density(step, blur, model.step_sizes, model.step_chances, 1.0)
+        listed = listed_step_density(step, blur, model.step_sizes, model.step_chances)
         density = (1 - SOFTNESS) * listed + SOFTNESS * density
     if model.max_rate and abs(step) > model.max_rate * seconds + 2 * math.sqrt(doubt):
         density *= SOFTNESS

@@ -13,8 +13,8 @@ from streamfuse.analysis.history.problem import Problem
 from streamfuse.analysis.history.records import PairTable
 from streamfuse.engine.records import Value
 from streamfuse.engine.settings import AttributeSettings
+from streamfuse.model.constants import SOFTNESS
 from streamfuse.model.likeness import SPELLING, UNLIKE, WAYS, spell
-from streamfuse.model.priors import SOFTNESS
 
 UNSEEN = 5.0  # pairs' worth of belief that labels follow each other by frequency alone
 SELF_STEP = 1e-3  # an update to the same label, which shows only when all sources missed the one between

@@ -12,7 +12,7 @@ from streamfuse.daemon.http.questions import Questions
 if TYPE_CHECKING:
     from streamfuse.engine.fuser import Fuser
     from streamfuse.engine.records import Rating
-    from streamfuse.trust.optimizer import LearnerReport
+    from streamfuse.sources.slimfast.optimizer import LearnerReport
 
 PATIENCE_SECONDS = 2.0
 MAX_FEATURE_WEIGHTS = 100

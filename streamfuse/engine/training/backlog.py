@@ -1,4 +1,4 @@
-"""Which of an attribute's entities were decided under trust that has since shifted."""
+"""Which of an attribute's fixed facts were decided under trust that has since shifted."""
 
 import numpy as np
 
@@ -6,12 +6,11 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.sources.slimfast.features import Floats, dot
 from streamfuse.state.columns import Flags
-from streamfuse.trust.features import Floats, dot
 
-FACT_SHIFT = 0.001
-SHIFT = 0.02
-"""In the reliability behind the average report. Ratings of changing values forget, so they always wander."""
+SHIFT = 0.001
+"""In the reliability behind the average report."""
 SOURCE_SHIFT = 0.1
 """In any one source's reliability."""
 RULE_SHIFT = 0.25
@@ -47,7 +46,7 @@ class Backlog:
         sources, facts = as_ids(attribute.sources.values()), store.attributes["facts"][attribute.id]
         reliabilities, reports = store.sources["reliability"][sources], store.sources["reports"][sources]
         calibration = np.log([facts["sharpness"], 1 + facts["vote_weight"], 0.1 + facts["correlation"]])
-        rules = np.r_[facts["learner"], facts["classes"], calibration]
+        rules = np.r_[store.attributes["learner"][attribute.id], facts["classes"], calibration]
         known = len(self._reliabilities)
         shifts = np.abs(reliabilities[:known] - self._reliabilities) * (reports[:known] > 0)
         shifted = dot(shifts, reports[:known]) + reports[known:].sum()
@@ -55,7 +54,7 @@ class Backlog:
             not len(self._rules)
             or np.abs(rules - self._rules).max() > RULE_SHIFT
             or shifts.max(initial=0) > SOURCE_SHIFT
-            or shifted > (FACT_SHIFT if attribute.settings.static else SHIFT) * reports.sum()
+            or shifted > SHIFT * reports.sum()
         ):
             self.waiting = as_ids(attribute.entities.values())
             self._reliabilities, self._rules = reliabilities, rules

@@ -3,46 +3,39 @@
 import numpy as np
 
 from streamfuse.engine.batch import Ids, guess_facts
+from streamfuse.engine.sureness import INTERVAL
 from streamfuse.engine.training.sample import Sample, claims_on, pooled_counts
-from streamfuse.trust.confusion import pool
-from streamfuse.trust.estimates import TRUTH_WEIGHT
-from streamfuse.trust.features import Floats, dot
-from streamfuse.trust.optimizer import Contest
-from streamfuse.trust.priors import ERM_CONSENSUS_WEIGHT, Totals, fit_accuracy, totals_of
-from streamfuse.trust.records import BY_TRUTH, EM, ERM, NOBODY, Table
-from streamfuse.trust.regression import logistic
+from streamfuse.model.constants import TRUTH_WEIGHT
+from streamfuse.model.jit import Table
+from streamfuse.sources.records import BY_TRUTH, EM, ERM, NOBODY
+from streamfuse.sources.slimfast.confusion import pool
+from streamfuse.sources.slimfast.features import Floats, dot
+from streamfuse.sources.slimfast.optimizer import Contest
+from streamfuse.sources.slimfast.priors import Totals, fit_accuracy, totals_of
+from streamfuse.sources.slimfast.regression import logistic
 
 FOLDS = 3
 SHARPNESSES = np.array([0.2, 0.3, 0.45, 0.67, 1.0, 1.5, 2.25])
 SHARPNESS_PENALTY = 0.3
 """In misfit, for each squared logarithm: a few labels leave the sharpness at 1."""
-INTERVAL = 1.9
-"""Half of a 90% interval, in deviations."""
-ERROR_SPREAD = 0.57
-"""The variance of a normal error's size, over its squared mean."""
 
 
-def contest_on_sources(sources: Table, ids: Ids, labels: float, numeric: bool) -> Contest:
-    """Leave-one-out, from totals alone: how well each learner foretells a judged report's error.
+def contest_on_sources(sources: Table, ids: Ids, labels: float) -> Contest:
+    """Leave-one-out, from sums alone: how well each learner foretells whether a judged report is right.
 
     Windows move on, so for changing values this is all that remains of past truths.
     """
-    name = "noise" if numeric else "right"
-    ids = ids[totals_of(sources, ids, "judged", name).weight >= 1]
-    judged, agreed = (totals_of(sources, ids, group, name) for group in ("judged", "errors"))
-    mean, strength = judged.mean(), sources["prior"]["strength"][ids]
-    variance = ERROR_SPREAD * mean**2 if numeric else mean * (1 - mean)
-
+    ids = ids[totals_of(sources["judged"]["right"], ids).weight >= 1]
     if not len(ids):
         return Contest()
-    consensus = np.array([[0.0], [1.0]])  # ERM, then EM
-    weights = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + strength
+    judged, agreed = (totals_of(sources[group]["right"], ids) for group in ("judged", "agreed"))
+    mean, prior = judged.mean(), sources["agreed"]["right"][ids]
+    variance, consensus = mean * (1 - mean), np.array([[0.0], [1.0]])  # ERM, then EM
+    weights = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + prior["strength"]
     others = TRUTH_WEIGHT * (judged.total - mean) + consensus * agreed.total
-    guesses = (others + strength * sources["prior"][name][ids]) / weights
-    squared = (mean - guesses) ** 2 + variance * (1 + TRUTH_WEIGHT / weights) ** 2
-    unit = squared.max(axis=0) + mean**2 + 1e-12 if numeric else 1.0
-    erm, em = (squared / unit).clip(max=1)
-    squared_gaps = (em - erm) ** 2 + 4 * variance * ((guesses[0] - guesses[1]) / unit) ** 2
+    guesses = (others + prior["strength"] * prior["prior"]) / weights
+    erm, em = ((mean - guesses) ** 2 + variance * (1 + TRUTH_WEIGHT / weights) ** 2).clip(max=1)
+    squared_gaps = (em - erm) ** 2 + 4 * variance * (guesses[0] - guesses[1]) ** 2
     share = labels * judged.weight / judged.weight.sum()
     return Contest(labels, dot(share, erm), dot(share, em), dot(share, squared_gaps))
 
@@ -54,12 +47,12 @@ def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
     single label can sway, is fitted without the entity's fold. This overwrites ERM's priors.
     """
     store, facts, claims = sample.store, sample.facts, claims_on(sample.store, known, numeric=False)
-    truths = store.updates["value"][store.entities["updates"]["start"][known]].astype(np.int64)
+    truths = store.entities["value"][known].real.astype(np.int64)
     true_class, reported = (store.labels["class_index"][ids] for ids in (truths[claims.entity], claims.label))
     classes = int(facts["classes"])
     has_class = (np.minimum(true_class, reported) != NOBODY) & (np.maximum(true_class, reported) < classes)
     judged, counts = (
-        totals_of(store.sources, sample.fitted, "judged", "right"),
+        totals_of(store.sources["judged"]["right"], sample.fitted),
         pooled_counts(store, sample.attribute)[BY_TRUTH],
     )
     places = np.searchsorted(sample.fitted, claims.source).clip(max=len(sample.fitted) - 1)
@@ -74,7 +67,7 @@ def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
             np.bincount(places, held * is_fitted * part, len(sample.fitted)) for part in (claims.credit, 1)
         )
         fit = fit_accuracy(sample.fitted_design, judged.plus(Totals(*np.array(list(parts))), -1))
-        store.sources["expected_right"][voters, ERM] = logistic(fit.score(voters_design))
+        store.sources["facts"]["expected_right"][voters, ERM] = logistic(fit.score(voters_design))
         facts["models"]["strength"][ERM] = fit.strength
         if classes:
             others = counts.copy()
@@ -84,7 +77,7 @@ def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
         guesses = np.zeros((2, len(entities)))
         for learner in (EM, ERM):
             for place, sharpness in enumerate(SHARPNESSES):
-                facts["learner"], facts["sharpness"] = learner, sharpness
+                sample.record["learner"], facts["sharpness"] = learner, sharpness
                 guess_facts(store.tables, store.scratch, entities, guesses)
                 wrong[learner, place, fold::FOLDS], confidence[learner, place, fold::FOLDS] = guesses
     return Contest.of(wrong[ERM, 0], wrong[EM, 0]), ((1 - wrong - confidence) ** 2).sum(axis=2)
@@ -93,8 +86,8 @@ def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
 def contest_on_numbers(sample: Sample, known: Ids) -> tuple[Contest, Floats]:
     """Likewise for numbers, whose intervals are scored by the pinball loss. This overwrites the learner."""
     errors, deviations = np.zeros((2, 2, len(known)))
-    for learner, consensus_weight in ((EM, 1.0), (ERM, ERM_CONSENSUS_WEIGHT)):
-        sample.record["consensus_weight"], guesses = consensus_weight, np.zeros((2, len(known)))
+    for learner in (EM, ERM):
+        sample.record["learner"], guesses = learner, np.zeros((2, len(known)))
         guess_facts(sample.store.tables, sample.store.scratch, known, guesses)
         errors[learner], deviations[learner] = guesses
     beyond = (errors / deviations).clip(max=20)[:, None, :] - INTERVAL / SHARPNESSES[:, None]

@@ -10,11 +10,11 @@ from streamfuse.engine.store import Store
 from streamfuse.engine.training.contest import best_sharpness, contest_on_labels, contest_on_numbers
 from streamfuse.engine.training.findings import Checks, Training
 from streamfuse.engine.training.sample import Sample, claims_on, distances_on, entities_with, pooled_counts
-from streamfuse.trust import calibration
-from streamfuse.trust.calibration import Claims
-from streamfuse.trust.confusion import CLASS_STRENGTH, pool
-from streamfuse.trust.priors import LEARNER_FITS
-from streamfuse.trust.records import BY_TRUTH, EM, ERM, FACT_CLASSES, NOBODY
+from streamfuse.sources.records import BY_TRUTH, EM, ERM, FACT_CLASSES, NOBODY
+from streamfuse.sources.slimfast import calibration
+from streamfuse.sources.slimfast.calibration import Claims
+from streamfuse.sources.slimfast.confusion import CLASS_STRENGTH, pool
+from streamfuse.sources.slimfast.priors import LEARNER_FITS
 
 LEAST_CLAIMS = 200
 """With fewer, a vocabulary that is open may look closed."""
@@ -28,7 +28,7 @@ MOST_HELD_OUT_CLAIMS = 6_000
 
 def study_facts(sample: Sample, claims: Claims, training: Training) -> None:
     """Renew the findings on this instance's entities, under the new fits in `training`."""
-    store, entities, numeric = sample.store, sample.entities, sample.attribute.kind == "number"
+    store, entities, numeric = sample.store, sample.entities, sample.attribute.kind.name == "number"
     if not numeric:
         _count_classes(sample, claims)
     is_credited, is_known = (
@@ -39,7 +39,7 @@ def study_facts(sample: Sample, claims: Claims, training: Training) -> None:
     if len(checked := entities[is_credited & (numeric | ~is_known)]):
         checked = entities_with(store, checked, MOST_CLAIMS)
         checks = _check_numbers(store, checked) if numeric else _check_labels(sample, checked)
-        count = int(store.entities["voices"]["count"][checked].sum())
+        count = int(store.entities["streams"][checked].sum())
         training.own = replace(training.own, claims=count, checks=checks)
     if len(known := entities[is_credited & is_known]):
         known = entities_with(store, known, MOST_HELD_OUT_CLAIMS)
@@ -55,7 +55,7 @@ def set_models(store: Store, attribute: Attribute, training: Training) -> None:
     facts, findings = store.attributes["facts"][attribute.id], training.own + training.peers
     for name, value in findings.checks._asdict().items():
         facts[name] = value
-    facts["sharpness"] = best_sharpness(findings.misfits[facts["learner"]])
+    facts["sharpness"] = best_sharpness(findings.misfits[store.attributes["learner"][attribute.id]])
     if not findings.contest.labels:
         # Plain votes only break ties that the model should not have been sure of. They add no confidence.
         facts["sharpness"] = 1 / (1 + findings.checks.vote_weight / VOTE_LOG_ODDS)
@@ -87,7 +87,10 @@ def _check_labels(sample: Sample, entities: Ids) -> Checks:
     store, classes, random = sample.store, int(sample.facts["classes"]), np.random.default_rng(0)
     ways = calibration.ways_to_be_wrong(claims)
     if not classes:
-        right, expected = calibration.draw_right(claims, random), store.sources["right"][claims.source]
+        right, expected = (
+            calibration.draw_right(claims, random),
+            store.sources["facts"]["right"][claims.source],
+        )
         return Checks(ways, 0.0, calibration.error_correlation(claims.entity, right, expected))
 
     claims = claims._replace(label=store.labels["class_index"][claims.label])

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.engine.training.contest import SHARPNESSES
-from streamfuse.trust.calibration import UNLIKE, USUAL_WAYS
-from streamfuse.trust.features import Floats
-from streamfuse.trust.optimizer import Contest, LearnerReport
-from streamfuse.trust.priors import Priors
+from streamfuse.sources.records import UNLIKE, USUAL_WAYS
+from streamfuse.sources.slimfast.features import Floats
+from streamfuse.sources.slimfast.optimizer import Contest, LearnerReport
+from streamfuse.sources.slimfast.priors import Priors
 
 
 class Checks(NamedTuple):
-    """See `trust.calibration`."""
+    """See `slimfast.calibration`."""
 
     ways: float = USUAL_WAYS
     vote_weight: float = 0.0

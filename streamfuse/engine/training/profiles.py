@@ -5,8 +5,8 @@ import numpy as np
 from streamfuse.engine.batch import Ids, estimate_sources
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.records import Features
-from streamfuse.trust.features import NO_COLUMNS, Columns, Design, FeatureTable
-from streamfuse.trust.priors import Priors
+from streamfuse.sources.slimfast.features import NO_COLUMNS, Columns, Design, FeatureTable
+from streamfuse.sources.slimfast.priors import Priors
 
 
 class Profiles:

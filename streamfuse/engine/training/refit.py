@@ -11,11 +11,12 @@ from streamfuse.engine.training.facts import set_models, study_facts
 from streamfuse.engine.training.findings import Training
 from streamfuse.engine.training.profiles import Profiles
 from streamfuse.engine.training.sample import Sample, as_ids, claims_on, entities_with
-from streamfuse.trust import optimizer
-from streamfuse.trust.calibration import Claims
-from streamfuse.trust.optimizer import Contest, LearnerReport
-from streamfuse.trust.priors import ERM_CONSENSUS_WEIGHT, Priors, fit_fact_priors, fit_priors
-from streamfuse.trust.records import EM, ERM, Record
+from streamfuse.model.jit import Record
+from streamfuse.sources.records import EM, ERM
+from streamfuse.sources.slimfast import optimizer
+from streamfuse.sources.slimfast.calibration import Claims
+from streamfuse.sources.slimfast.optimizer import Contest, LearnerReport
+from streamfuse.sources.slimfast.priors import Priors, fit_fact_priors, fit_priors
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +25,12 @@ MOST_CLAIMS = 4_000
 
 
 def set_learner(record: Record, report: LearnerReport) -> int:
-    learner = record["facts"]["learner"] = ERM if report.learner == "erm" else EM
-    record["consensus_weight"] = ERM_CONSENSUS_WEIGHT if learner == ERM else 1.0
+    learner = record["learner"] = ERM if report.learner == "erm" else EM
     return learner
 
 
 def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Training) -> None:
-    sample, numeric = Sample(store, attribute, profiles), attribute.kind == "number"
+    sample, numeric = Sample(store, attribute, profiles), attribute.kind.name == "number"
     if not len(sample.sources):
         return
     before, static = training.report, attribute.settings.static
@@ -40,13 +40,13 @@ def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Trai
             sample.columns, fit_fact_priors(store.sources, sample.fitted, sample.fitted_design)
         )
     elif sample.columns.names or training.priors.fits:
-        fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record)
+        fits = fit_priors(store.sources, sample.fitted, sample.fitted_design, sample.record["learner"])
         training.priors = Priors(sample.columns, fits)
     if static:
         study_facts(sample, claims, training)
         contest = (training.own + training.peers).contest
     else:
-        contest = contest_on_sources(store.sources, sample.fitted, sample.truths, numeric)
+        contest = contest_on_sources(store.sources, sample.fitted, sample.truths)
 
     report = _choose(attribute, sample, claims, contest)
     learner = set_learner(sample.record, report)

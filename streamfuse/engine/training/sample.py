@@ -8,10 +8,10 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
 from streamfuse.engine.training.profiles import Profiles
-from streamfuse.trust.calibration import Claims
-from streamfuse.trust.features import Floats
-from streamfuse.trust.priors import totals_of
-from streamfuse.trust.records import Record, Table
+from streamfuse.model.jit import Record, Table
+from streamfuse.sources.slimfast.calibration import Claims
+from streamfuse.sources.slimfast.features import Floats
+from streamfuse.sources.slimfast.priors import totals_of
 
 MOST_FITTED = 4096
 """Of the sources that known truths have judged, and again of the others."""
@@ -29,34 +29,28 @@ def spread(ids: Ids, most: int) -> Ids:
 
 def entities_with(store: Store, entities: Ids, most_claims: int) -> Ids:
     """A spread of entities that has about `most_claims` standing reports at most."""
-    claims = int(store.entities["voices"]["count"][entities].sum())
+    claims = int(store.entities["streams"][entities].sum())
     return spread(entities, max(1, len(entities) * most_claims // max(claims, 1)))
 
 
 def _standing(store: Store, entities: Ids) -> tuple[Ids, Ids, Floats]:
-    """Of each source's latest report: its entity's place, its voice, and its value."""
-    voices, table = store.held("voices", entities), store.entities
-    entity = np.repeat(np.arange(len(entities)), table["voices"]["count"][entities])
-    source, held = store.voices["source"][voices], store.voices["held"][voices]
-    standing = (held > 0) & ~store.sources["is_truth"][source]
-    return entity[standing], voices[standing], store.reports["value"][voices[standing], held[standing] - 1]
-
-
-def _errors(store: Store, owners: Ids, values: Floats) -> Floats:
-    blocks = store.entities["updates"]
-    errors: Floats = values - store.updates["value"][blocks["start"][owners] + blocks["count"][owners] - 1]
-    return errors
+    """Of each source's latest report: its entity's place, its stream, and its value."""
+    rows, entity = store.streams_of(entities)
+    standing = (store.streams["held"][rows] > 0) & ~store.sources["is_truth"][store.streams["source"][rows]]
+    return entity[standing], rows[standing], store.streams["reports"]["value"][rows[standing], 0].real
 
 
 def claims_on(store: Store, entities: Ids, numeric: bool) -> Claims:
     """Numbers fall in bins of the entity's scale, around its value."""
-    entity, voices, values = _standing(store, entities)
+    entity, rows, values = _standing(store, entities)
     if numeric:
-        bins = _errors(store, entities[entity], values) / store.entities["scale"][entities[entity]]
-        values = np.nan_to_num(bins).round().clip(-FURTHEST_BIN, FURTHEST_BIN) + FURTHEST_BIN
+        owners, table = entities[entity], store.entities
+        unit = np.maximum(table["scale"][owners], table["spread"]["value"][owners]).clip(1e-200)
+        bins = (values - table["value"][owners].real) / unit
+        values = bins.round().clip(-FURTHEST_BIN, FURTHEST_BIN) + FURTHEST_BIN
     source, credit = (
-        store.voices["source"][voices].astype(np.int64),
-        store.voices["credit"][voices].astype(np.float64),
+        store.streams["source"][rows].astype(np.int64),
+        store.streams["credit"][rows].astype(np.float64),
     )
     return Claims(entity, source, values.astype(np.int64), credit)
 
@@ -79,14 +73,14 @@ class Sample:
 
         # A batch names its entities and sources before their turn comes. Those do not count yet.
         entities = as_ids(attribute.entities.values())
-        self.entities = entities[store.entities["updates"]["count"][entities] > 0]
+        self.entities = entities[store.entities["has_value"][entities] | store.entities["is_known"][entities]]
         sources = as_ids(attribute.sources.values())
         reports = store.sources["reports"][sources] + store.sources["peer_reports"][sources]
         is_truth = store.sources["is_truth"][sources]
         self.sources = sources[(reports > 0) & ~is_truth]
         self.truths, self.reports = float(reports[is_truth].sum()), float(reports[~is_truth].sum())
 
-        is_judged = totals_of(store.sources, self.sources, "judged", "right").weight > 0
+        is_judged = totals_of(store.sources["judged"]["right"], self.sources).weight > 0
         self.fitted = np.union1d(
             *(spread(self.sources[part], MOST_FITTED) for part in (is_judged, ~is_judged))
         )

@@ -8,13 +8,14 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.training.findings import Checks, Findings, Training
 from streamfuse.engine.training.refit import set_learner
+from streamfuse.model.jit import Record
+from streamfuse.sources.records import FACT_CLASSES, NOBODY
+from streamfuse.sources.slimfast.confusion import ROW_TOTAL
+from streamfuse.sources.slimfast.features import Columns
+from streamfuse.sources.slimfast.optimizer import Contest, LearnerReport
+from streamfuse.sources.slimfast.priors import Priors
+from streamfuse.sources.slimfast.regression import Fit
 from streamfuse.state.columns import Document
-from streamfuse.trust.confusion import ROW_TOTAL
-from streamfuse.trust.features import Columns
-from streamfuse.trust.optimizer import Contest, LearnerReport
-from streamfuse.trust.priors import Priors
-from streamfuse.trust.records import FACT_CLASSES, NOBODY, Record
-from streamfuse.trust.regression import Fit
 
 
 def collect(
@@ -78,8 +79,7 @@ def add_confusions(
 ) -> None:
     """Instances number their classes apart, so they are matched by label. `ids` are the sources' here."""
     store, classes = catalog.store, experience["trainings"][place]["classes"]
-    labels = [catalog.vocabulary.id(attribute.id, label) for label in experience["classes"][place][:classes]]
-    index = store.labels["class_index"][labels]
+    index = catalog.classes_of(attribute, experience["classes"][place][:classes])
     there = np.flatnonzero((index != NOBODY) & (index < FACT_CLASSES))
     if len(there) < 2:
         return

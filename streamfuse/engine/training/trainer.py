@@ -18,9 +18,9 @@ from streamfuse.engine.training.findings import Findings, Training
 from streamfuse.engine.training.profiles import Profiles
 from streamfuse.engine.training.refit import refit
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.sources.records import FIRST_REFIT
+from streamfuse.sources.slimfast.optimizer import LearnerReport
 from streamfuse.state.columns import Document, Flags
-from streamfuse.trust.optimizer import LearnerReport
-from streamfuse.trust.records import FIRST_REFIT
 
 REFIT_GROWTH = 0.5
 LONGEST_GAP = 200_000
@@ -47,6 +47,7 @@ class Trainer:
         """Call the kernels that a refit may need."""
         store, nothing = self._store, as_ids([])
         guess_facts(store.tables, store.scratch, nothing, np.zeros((2, 0)))
+        decide_again(store.tables, store.scratch, nothing, 0.0)
         estimate_sources(store.attributes, store.sources, nothing)
 
     @property
@@ -69,7 +70,7 @@ class Trainer:
         owners, before = store.sources["attribute"][ids], store.sources["reliability"][ids]
         is_heard = store.sources["reports"][ids] > 0
         for index in np.unique(owners).tolist():
-            attribute, its = self._catalog.attributes[self._catalog.attribute_names[index]], owners == index
+            attribute, its = self._catalog.attribute_at(index), owners == index
             priors = self.trainings[attribute.name].priors
             if priors.fits or attribute.settings.static:
                 self._profiles.apply(priors, ids[its])
@@ -130,7 +131,7 @@ class Trainer:
         """The kernel has stopped, perhaps because an attribute has had `refit_at` reports."""
         table = self._store.attributes[: len(self._catalog.attributes)]
         for index in np.flatnonzero(table["reports"] >= table["refit_at"]).tolist():
-            attribute = self._catalog.attributes[self._catalog.attribute_names[index]]
+            attribute = self._catalog.attribute_at(index)
             refit(self._store, attribute, self._profiles, self.trainings[attribute.name])
             reports = int(table["reports"][index])
             gap = min(REFIT_GROWTH * reports, max(LONGEST_GAP, self._decided(attribute)))
@@ -144,13 +145,13 @@ class Trainer:
             else 0
         )
 
-    def revisit(self, budget: int | None) -> int:
+    def revisit(self, budget: int | None, time: float) -> int:
         """Refit where there is news, and decide again. Each pass over an attribute is one step of EM."""
         self.prime()
         attributes = [each for each in self._catalog.attributes.values() if each.entities]
         if budget is None:
             for attribute in attributes:
-                self._converge(attribute)
+                self._converge(attribute, time)
             return 0
         waiting, self._saved = 0, min(self._saved + budget, REFIT_COST)
         # The attribute that has had fewest turns goes first, so that a busy one starves no other.
@@ -164,17 +165,17 @@ class Trainer:
                 self._review(attribute)
             if len(entities := backlog.take(budget)):
                 budget -= len(entities)
-                self._decide(attribute, entities)
+                self._decide(attribute, entities, time)
             waiting += len(backlog.waiting) or len(attribute.entities) * self._has_news(attribute)
         return waiting
 
-    def _converge(self, attribute: Attribute) -> None:
+    def _converge(self, attribute: Attribute, time: float) -> None:
         backlog = self._backlogs[attribute.name]
-        for _ in range(MOST_PASSES if attribute.settings.static else 1):
+        for _ in range(MOST_PASSES):
             self._review(attribute)
             if not len(backlog.waiting):
                 break
-            self._decide(attribute, backlog.take(len(backlog.waiting)))
+            self._decide(attribute, backlog.take(len(backlog.waiting)), time)
         self._fitted_at[attribute.name] = self._progress(attribute)
 
     def _progress(self, attribute: Attribute) -> tuple[int, float]:
@@ -195,15 +196,14 @@ class Trainer:
     def _review(self, attribute: Attribute) -> None:
         refit(self._store, attribute, self._profiles, self.trainings[attribute.name])
         self._fitted_at[attribute.name] = self._progress(attribute)
-        self._backlogs[attribute.name].review(self._store, attribute)
+        if attribute.settings.static:  # a value that changes is decided anew by its next report
+            self._backlogs[attribute.name].review(self._store, attribute)
 
-    def _decide(self, attribute: Attribute, entities: Ids) -> None:
+    def _decide(self, attribute: Attribute, entities: Ids, time: float) -> None:
         store = self._store
-        entities = entities[store.entities["is_alive"][entities]]
-        if attribute.settings.static:
-            self._catalog.carried.end(entities)
-        entities = entities[~self._catalog.carried.among(entities)]
+        entities = entities[
+            store.entities["is_alive"][entities] & (store.entities["attribute"][entities] == attribute.id)
+        ]
         store.expect_changes(len(entities))
-        decide_again(store.tables, store.scratch, entities, True)
-        if attribute.settings.static:
-            self._fitted_at.pop(attribute.name, None)
+        decide_again(store.tables, store.scratch, entities, time)
+        self._fitted_at.pop(attribute.name, None)

@@ -1,1 +1,1 @@
-"""One entity's window, and incremental EMA on it. Everything here is jitted."""
+"""The window: incremental EMA on one entity, after Pal et al. (2012)."""

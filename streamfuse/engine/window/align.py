@@ -1,142 +1,114 @@
-"""O given Z, for one source: take its live reports out, run Viterbi against the rest, put them back."""
+"""One step of incremental EMA: take a stream's reports out, map them by Viterbi, and put them back."""
 
-from streamfuse.engine.window.decide import decide, smooth
-from streamfuse.engine.window.edit import insert_update, map_report, remove_update, update_at
-from streamfuse.engine.window.layout import EXPIRED, LIVE_REPORTS, UNMAPPED, Scratch, Window
-from streamfuse.engine.window.scores import score_report
-from streamfuse.model.jit import kernel
+import math
+
+from streamfuse.engine.layout import LIVE_REPORTS, UPDATES, Scene
+from streamfuse.engine.window.edit import count_in, find_update, insert_update, remove_update, take_out
+from streamfuse.engine.window.lessons import learn_from_mapping, probe_lags
+from streamfuse.engine.window.scores import score_report, score_skips
+from streamfuse.engine.window.values import level_of, noise_of, solve_window, wrong_share
+from streamfuse.kinds.geometry import moved, scaled, size
+from streamfuse.model.constants import LABEL_WAYS, MEMORY, SURVEY_REPORTS
+from streamfuse.model.densities import student_weight
+from streamfuse.model.jit import Record, kernel
 from streamfuse.model.mapping import BEFORE, sweep, trace
-from streamfuse.trust.records import Record
+from streamfuse.sources.lags import guess_lag, jitter_of
+from streamfuse.sources.records import NOBODY, POLL, WINDOW
 
-RELAPSE = 0.035
-"""The chance that a settled mapping is wrong. Without it, one mistake would drag all later reports along."""
-FIRM_BACKERS = 9
-"""A report stays on an update that this many sources back."""
-
-
-@kernel
-def unmap(window: Window, scratch: Scratch, voice: int, slot: int) -> int:
-    """An update that only this report supported disappears. Returns where it was."""
-    index = window.reports[voice, slot].update
-    map_report(window, voice, slot, UNMAPPED)
-    if index >= 0 and not decide(window, scratch.ballot, index):
-        remove_update(window, index)
-    return int(index)
+CONTEXT = 2
+"""Updates before those of interest that their values are smoothed with."""
 
 
 @kernel
-def _state_before(window: Window, voice: int, slot: int) -> int:
-    for earlier in range(slot - 1, -1, -1):
-        if window.reports[voice, earlier].update >= 0:
-            return int(2 * window.reports[voice, earlier].update + 1)
-    return BEFORE
+def _weight_of(scene: Scene, stream: Record, report: Record, state: int) -> float:
+    source = scene.sources[stream.source]
+    if scene.attribute.is_label:
+        return math.log1p(LABEL_WAYS * (1 - wrong_share(source)) / wrong_share(source))
+    variance = noise_of(source) ** 2
+    if state % 2 == 0:
+        return 1 / variance
+    error = size(level_of(scene, stream, report) - scene.work.mean[state // 2])
+    return max(student_weight(error, variance + scene.work.variance[state // 2]), 1e-6) / variance
 
 
 @kernel
-def _states_in_reach(window: Window, source: Record, time: float, start: int) -> tuple[int, int]:
-    """A report may be about any update within its source's lag. A truth is about the one of its time."""
-    first, end = max(start, 0), 2 * window.entity.updates.count + 1
-    if source.is_truth:
-        first = max(first, 2 * update_at(window, time) + 1)
-        return first, min(end, first + 2)
-    while first > 0 and window.updates[(first - 1) // 2].time > time - source.delay - 2 * source.jitter:
-        first = max(first - 2, 0)
-    return first, end
-
-
-@kernel
-def _follow_path(window: Window, scratch: Scratch, voice: int, begin: int, rows: int, end: int) -> None:
-    """Map the reports as Viterbi has, creating an update for each that falls in a gap."""
-    entity, created = window.entity, 0
-    for row in range(rows):
-        state, report = scratch.lattice.path[row], window.reports[voice, begin + row]
-        index = state // 2 + created
-        if state == 0 and entity.has_slid and entity.updates.count > created:
-            index = EXPIRED
-        elif state % 2 == 0:
-            if (
-                window.sources[window.voices[voice].source].is_shadow
-                or entity.updates.count == entity.updates.room
-            ):
-                continue
-            insert_update(window, index, report.time, report.value)
-            window.updates[index].author = voice
-            if row == rows - 1:
-                window.updates[index].lone_belief = _chance_from(scratch, rows, state, end)
-            created += 1
-        map_report(window, voice, begin + row, index)
-    window.ledger.updates_created += created
-
-
-@kernel
-def _align(window: Window, scratch: Scratch, voice: int, begin: int, rows: int) -> None:
-    lattice, reports, source = scratch.lattice, window.reports, window.sources[window.voices[voice].source]
-    start = _state_before(window, voice, begin)
-    first, end = _states_in_reach(window, source, reports[voice, begin].time, start)
-    for row in range(rows):
-        score_report(window, lattice, row, voice, begin + row, first)
-    sweep(lattice, rows, first, end, start, RELAPSE)
-    trace(lattice, rows, first, end, lattice.advance[:0])
-    window.ledger.alignments += 1
-    _follow_path(window, scratch, voice, begin, rows, end)
-    for slot in range(begin + rows - 2, -1, -1):
-        for later in range(slot + 1, begin + rows):
-            if reports[voice, slot].update > reports[voice, later].update > UNMAPPED:
-                unmap(window, scratch, voice, slot)
-    for row in range(rows):
-        index = reports[voice, begin + row].update
-        if index >= 0 and not decide(window, scratch.ballot, index):
-            remove_update(window, index)
-    smooth(window, scratch.chain, first // 2 - 1)
-
-
-@kernel
-def _chance_from(scratch: Scratch, rows: int, state: int, end: int) -> float:
-    """The posterior that the last report made an update, and not that it told of one already known."""
-    chance = 0.0
-    for gap in range(state, end, 2):
-        chance += scratch.lattice.total[rows, gap]
-    return max(chance, 0.01)
-
-
-@kernel
-def align(window: Window, scratch: Scratch, voice: int, changed: int) -> None:
-    """Map a voice's reports from slot `changed` on, and the one before them if it has not settled."""
-    held, reports = window.voices[voice].held, window.reports
-    rows = 1 if window.sources[window.voices[voice].source].is_truth else LIVE_REPORTS
-    begin = changed
-    if rows > 1 and begin == held - 1 and begin > 0:
-        earlier = reports[voice, begin - 1]
-        if not earlier.is_settled and not earlier.is_copy and _may_move(window, earlier.update):
-            begin -= 1
-    lowest = window.entity.updates.count
-    for slot in range(held - 1, begin - 1, -1):
-        index = unmap(window, scratch, voice, slot)
-        lowest = min(lowest, index) if index >= 0 else lowest
-        reports[voice, slot].is_copy = False
-    if lowest < window.entity.updates.count:
-        smooth(window, scratch.chain, lowest - 2)
-    for slot in range(begin, held, rows):
-        _align(window, scratch, voice, slot, min(rows, held - slot))
-
-
-@kernel
-def _may_move(window: Window, index: int) -> bool:
-    return bool(index >= 0 and window.updates[index].backers < FIRM_BACKERS)
-
-
-@kernel
-def question_lone_update(window: Window, scratch: Scratch, asker: int) -> None:
-    """Realign the one source behind the newest update, now that another has reported without it."""
-    newest = window.entity.updates.count - 1
-    if newest < 1 or window.updates[newest].backers > 1 or window.updates[newest].precision <= 0:
-        return
-    for voice in range(window.entity.voices.count):
-        slot = window.voices[voice].held - 1
-        if slot < 0:
+def _put_back(scene: Scene, index: int, live: int, start: int) -> None:
+    entity, work, stream = scene.entity, scene.work, scene.streams[index]
+    previous, created, was_empty = start, 0, entity.length == 0
+    sureness = work.total[live, work.path[live - 1]]  # the posterior of the newest report's mapping
+    for row in range(live):
+        state, report = work.path[row], stream.reports[live - 1 - row]
+        is_junk, previous = state == previous and work.is_junk[row, state], state
+        if is_junk or (state == 0 and not was_empty):
             continue
-        report = window.reports[voice, slot]
-        if report.update == newest and not report.is_copy:
-            if voice != asker and report.time < window.entity.time:
-                align(window, scratch, voice, slot)
-            return
+        place, report.weight = state // 2 + created, _weight_of(scene, stream, report, state)
+        if state % 2:
+            entity.updates[place].belief = 1 - (1 - entity.updates[place].belief) * (1 - sureness)
+        else:
+            value = report.value.real * (1 + 1j) if scene.attribute.is_label else report.value
+            insert_update(entity, place, value, sureness if row == live - 1 else max(sureness, 0.5))
+            created += 1
+        report.time_weight = (entity.pace / jitter_of(scene.sources[stream.source], entity.pace)) ** 2
+        report.update = entity.updates[place].serial
+        count_in(scene, entity.updates[place], index, report, 1)
+    scene.ledger.updates_created += created
+
+
+@kernel
+def align(scene: Scene, index: int, learning: bool) -> None:
+    entity, stream = scene.entity, scene.streams[index]
+    source, live = scene.sources[stream.source], min(stream.held, LIVE_REPORTS)
+    guess_lag(source, entity.pace)
+    take_out(scene, index)
+    while entity.length > UPDATES - LIVE_REPORTS:
+        remove_update(entity, 0)
+    is_due = source.lag.samples < MEMORY / 2 or entity.reports % SURVEY_REPORTS == 0
+    if learning and is_due and entity.length > CONTEXT:
+        probe_lags(scene, stream)
+
+    settled = find_update(entity, stream.settled)
+    start = BEFORE if settled == NOBODY else 2 * settled + 1
+    first, end = max(start, 0), 2 * entity.length + 1
+    solve_window(scene, max(settled - CONTEXT, 0))
+    score_skips(scene, source, first)
+    for row in range(live):
+        score_report(scene, index, live - 1 - row, row, first)
+    sweep(scene.work, live, first, end, start)
+    trace(scene.work, live, first, end, scene.keys[:0])
+    scene.ledger.alignments += 1
+
+    if learning and live == LIVE_REPORTS:
+        learn_from_mapping(scene, stream, start)
+    _put_back(scene, index, live, start)
+
+
+@kernel
+def lone_author(scene: Scene) -> int:
+    """The stream on which the newest update rests alone, if there is one."""
+    entity = scene.entity
+    newest = entity.updates[max(entity.length - 1, 0)]
+    if entity.length and newest.backers == 1 and newest.authors < entity.streams:
+        stream = scene.streams[newest.authors]
+        if stream.held and stream.reports[0].update == newest.serial:
+            return int(newest.authors)
+    return NOBODY
+
+
+@kernel
+def read_window(scene: Scene) -> None:
+    """Set the window's estimate: the newest update, as far as it is believed to have happened."""
+    entity, work, last = scene.entity, scene.work, scene.entity.length - 1
+    if last < 0:
+        entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], math.nan
+        return
+    solve_window(scene, max(last - 1 - CONTEXT, 0))
+    belief, before = (entity.updates[last].belief, last - 1) if last else (1.0, last)
+    if scene.attribute.is_label:
+        place = last if belief > 0.5 else before
+        entity.estimates[WINDOW] = work.mean[place].real * (1 + 1j)
+        entity.window_variance = 1 - max(belief, 1 - belief) * (1 - work.variance[place])
+        return
+    step = work.mean[last] - work.mean[before]
+    level = work.mean[before] + scaled(step, belief)
+    entity.estimates[WINDOW] = moved(scene.attribute, entity.value, scaled(level, entity.scale))
+    entity.window_variance = min(work.variance[last] + belief * (1 - belief) * size(step) ** 2, 1e30)

@@ -1,0 +1,132 @@
+"""The fence: which values a majority of the live sources allow.
+
+Each source allows what is near its own value, by a room that follows from its own changes. The fence's centre
+and radius are medians, so nothing that a minority sends or has taught can move them far. A value outside the
+radius is a *claim*. It counts if it is no more than a jump away, and only until a majority has answered.
+"""
+
+import math
+
+from streamfuse.engine.election import add_votes, leader, nominate
+from streamfuse.engine.layout import COUNTED, LEFT_BEHIND, OUTLIER, STUCK, Scene
+from streamfuse.kinds.geometry import offset, size
+from streamfuse.model.centre import middle_pair
+from streamfuse.model.constants import (
+    DISTANCE_ROOM,
+    JUMP_ROOM,
+    MOST_CHANGES,
+    MOVEMENT_ROOM,
+    NEAR,
+    SOFTNESS,
+    STUCK_REPEATS,
+)
+from streamfuse.model.densities import student
+from streamfuse.model.jit import Record, kernel
+from streamfuse.model.priors import listed_step_density
+from streamfuse.sources.lags import delay_of
+from streamfuse.sources.records import CLASSES, NOBODY
+
+NEVER = -1e300
+
+
+@kernel
+def _find_centre(scene: Scene) -> None:
+    """Set each vote's offset, and its distance from the centre. The standing value settles a tie."""
+    votes = scene.votes[: scene.work.voters]
+    for place in range(len(votes)):
+        scene.weights[place] = votes[place].share
+    if scene.attribute.is_label:
+        nominate(scene)
+        add_votes(scene)
+        scene.work.centre = leader(scene).real
+        for vote in votes:
+            vote.distance = vote.offset != scene.work.centre
+        return
+    for place in range(len(votes)):
+        stream = scene.streams[votes[place].stream]
+        votes[place].offset = (
+            offset(scene.attribute, stream.reports[0].value, scene.entity.value) - stream.calibration
+        )
+        scene.keys[place] = votes[place].offset.real
+    lower, upper = middle_pair(scene.keys, scene.weights, len(votes))
+    scene.work.centre = min(max(lower, 0.0), upper)
+    for vote in votes:
+        vote.distance = size(vote.offset - scene.work.centre)
+
+
+@kernel
+def _room(entity: Record, stream: Record) -> float:
+    """How far the truth may be from this source's value by now. Its changes hold its noise too."""
+    if stream.interval.samples:
+        change, interval = stream.change.value, stream.interval.value
+        changes = (entity.activity - stream.activity + stream.beat.value / 2) / interval
+    elif stream.beat.samples == 0 and entity.pace > 0:  # it has spoken once, so the others' changes stand in
+        change, changes = entity.scale, (entity.time - stream.heard) / entity.pace
+    else:
+        return 0.0
+    return float(MOVEMENT_ROOM * change * math.sqrt(min(changes, MOST_CHANGES)))
+
+
+@kernel
+def _answered_until(scene: Scene) -> float:
+    """The time up to which a majority has spoken from inside the fence."""
+    for place in range(scene.work.voters):
+        stream = scene.streams[scene.votes[place].stream]
+        told_of = stream.heard - min(max(delay_of(scene.sources[stream.source]), 0.0), stream.beat.value)
+        scene.keys[place] = told_of if scene.votes[place].distance <= scene.work.radius else NEVER
+    return middle_pair(scene.keys, scene.weights, scene.work.voters)[0]
+
+
+@kernel
+def _breaks_priors(scene: Scene, stream: Record) -> bool:
+    """Whether the stream's last change is one that the settings all but rule out."""
+    attribute, after, before = scene.attribute, stream.reports[0], stream.reports[1]
+    if attribute.is_label:
+        origin, target = (
+            scene.labels[int(before.value.real)].class_index,
+            scene.labels[int(after.value.real)].class_index,
+        )
+        if origin == NOBODY or not attribute.declared_transitions[origin, CLASSES]:
+            return False
+        return bool(target == NOBODY or attribute.declared_transitions[origin, target] < SOFTNESS)
+    step = offset(attribute, after.value, before.value)
+    blur = (NEAR * size(step)) ** 2
+    listed = listed_step_density(step.real, blur, attribute.step_sizes, attribute.step_chances)
+    is_unlisted = attribute.step_chances[0] > 0 and listed < SOFTNESS * student(0.0, blur)
+    return bool(is_unlisted or size(step) > attribute.max_rate * (after.time - before.until))
+
+
+@kernel
+def draw_fence(scene: Scene, changed: int) -> None:
+    """Give each live stream its standing. `changed` is the one whose value has just changed, if any."""
+    entity, work, is_label = scene.entity, scene.work, scene.attribute.is_label
+    _find_centre(scene)
+    for place in range(work.voters):
+        vote = scene.votes[place]
+        scene.keys[place] = DISTANCE_ROOM * vote.distance + (
+            0.0 if is_label else _room(entity, scene.streams[vote.stream])
+        )
+    lower, upper = middle_pair(scene.keys, scene.weights, work.voters)
+    work.radius = upper if is_label else lower
+    answered, jump = math.nan, math.inf if is_label else work.radius + JUMP_ROOM * entity.scale
+    for vote in scene.votes[: work.voters]:
+        stream = scene.streams[vote.stream]
+        breaks_priors = scene.attribute.has_priors and stream.held > 1 and _breaks_priors(scene, stream)
+        if vote.distance <= (min(work.radius, entity.spread.value) if breaks_priors else work.radius):
+            stream.standing, stream.claimed, stream.is_claim = COUNTED, math.inf, False
+            continue
+        if math.isnan(answered):
+            answered = _answered_until(scene)
+            jump = max(jump, NEAR * abs(entity.value.real)) if answered == NEVER else jump
+        stream.claimed = min(stream.claimed, stream.reports[0].time - stream.skew)
+        stream.is_claim |= vote.stream == changed
+        if (
+            vote.distance <= jump
+            and stream.claimed > answered
+            and not (breaks_priors and vote.distance > lower)
+        ):
+            stream.standing = COUNTED
+        else:
+            stream.standing = (
+                OUTLIER if stream.is_claim else STUCK if stream.repeats >= STUCK_REPEATS else LEFT_BEHIND
+            )

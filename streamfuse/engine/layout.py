@@ -1,0 +1,249 @@
+"""The records of an entity, and the bundle of them that kernels pass around.
+
+An entity has one *stream* for each source that reports on it. A stream holds that source's last few changed
+reports, whose `update` fields are its mapping vector O. The entity's `updates` are the window on Z.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.model.jit import Record, Table
+from streamfuse.model.mapping import Floats
+from streamfuse.sources.means import USUAL
+from streamfuse.sources.records import ESTIMATORS, FACT_CLASSES
+
+HELD_REPORTS = 3
+"""By each stream, the newest first. Repeats of a value take no room."""
+LIVE_REPORTS = 2
+"""A stream's newest reports, whose mappings may still move."""
+UPDATES = 16
+STATES = 2 * UPDATES + 1
+MOST_VOTERS = 64
+"""Of an entity's sources, only so many of the last heard bear on a value that changes."""
+BACKERS, ALTERNATIVES = 5, 3
+CLOCK_SOURCES = 9
+"""The last so many sources to speak set the clock that all entities share."""
+
+UNMAPPED = 0
+"""In place of an update's serial number: the report backs none."""
+OK, UNCONFIRMED, DISPUTED, STALE, UNPUBLISHED = range(5)
+COUNTED, OUTLIER, LEFT_BEHIND, STUCK, SILENT, SHADOW, WITHDRAWN = range(7)
+"""A stream's standing."""
+
+REPORT = np.dtype(
+    [
+        ("time", "f8"),  # as its source stamped it
+        ("until", "f8"),  # when the value was last repeated
+        ("value", "c16"),
+        ("weight", "f4"),  # what it adds to its update's sums
+        ("time_weight", "f4"),
+        ("update", "u2"),
+    ]
+)
+
+OFFSET = np.dtype([("mean", "c8"), ("variation", "f4"), ("samples", "u1")])
+
+STREAM = np.dtype(
+    [
+        ("source", "i4"),
+        ("older", "i4"),  # the stream that was heard before it
+        # On the entity's clock:
+        ("heard", "f8"),
+        ("joined", "f8"),
+        ("claimed", "f8"),  # since when its value has been outside the fence
+        ("activity", "f8"),  # the entity's, when it was last heard
+        ("skew", "f8"),  # how far its own clock is ahead
+        ("behind", "f4"),  # how far its last report was behind the entity's clock
+        ("share", "f4"),  # of one voice, which a family shares
+        ("weight", "f4"),  # in the value; for a fixed label, the chance that it is right
+        ("credit", "f4"),  # what its source's record holds for this fixed fact
+        ("excess", "f4"),  # the variance that its last two reports have shown beyond its usual one
+        ("last_excess", "f4"),
+        ("bias", "c8"),  # what is taken off its reports to bring them in line with the others
+        ("calibration", "c8"),  # what is taken off to bring them in line with known truths
+        ("offset", OFFSET),
+        ("true_offset", OFFSET),
+        ("beat", USUAL),
+        ("change", USUAL),
+        ("interval", USUAL),  # between its changes
+        ("settled", "u2"),  # the update of its last report that is mapped for good
+        ("held", "u1"),
+        ("repeats", "u1"),
+        ("overtaken", "u1"),  # reports in a row that came after a newer one of its own
+        ("standing", "u1"),
+        ("is_claim", "?"),  # it left the fence by a change of its own, and was not left behind
+        ("has_repeated", "?"),
+        ("reports", REPORT, (HELD_REPORTS,)),
+    ]
+)
+
+UPDATE = np.dtype(
+    [
+        ("time", "f8"),
+        ("first_seen", "f8"),
+        ("value", "c16"),  # the weighted mean of its reports; for labels, the leader and its rival
+        ("weight", "f4"),  # their precision in scales, or the leader's log odds
+        ("rival_weight", "f4"),
+        ("time_weight", "f4"),  # the precision of its time, in paces
+        ("confidence", "f4"),  # that the leading label is right
+        ("belief", "f4"),  # the chance that it happened
+        ("serial", "u2"),
+        ("backers", "u2"),
+        ("authors", "u2"),  # its backers' places, XORed: the place of the only one, if one is left
+    ]
+)
+
+PUBLISHED = np.dtype([("value", "c16"), ("sureness", "f4"), ("status", "i1"), ("has_value", "?")], align=True)
+
+ENTITY = np.dtype(
+    [
+        ("start", "i8"),  # of its block of streams
+        ("streams", "i4"),
+        ("room", "i4"),
+        ("newest", "i4"),  # the stream that was heard last
+        ("listed", "i4"),  # how many from there on have a standing
+        ("truth", "i4"),  # the stream of its known truths
+        ("attribute", "i4"),
+        ("reports", "i8"),
+        ("time", "f8"),  # its clock: that of its newest report, less any skew
+        ("activity", "f8"),  # the same, but a lull counts as one beat at most
+        ("shown_time", "f8"),  # the time that its fused value bears
+        ("value", "c16"),
+        ("estimates", "c16", (len(ESTIMATORS),)),
+        ("earlier", "c16", (len(ESTIMATORS),)),  # the estimates, as they stood about a beat ago
+        ("earlier_until", "f8"),
+        ("poll_mean", "c16"),
+        ("poll_variance", "f4"),  # in squared spreads
+        ("window_variance", "f4"),  # in squared scales; for a label, the chance that it is wrong
+        # Medians over its sources:
+        ("beat", "f8"),
+        ("scale", "f8"),
+        ("pace", "f8"),
+        ("usual_offset", "c8"),
+        ("least_beat", "f4"),
+        ("least_delay", "f4"),
+        ("first_wait", "f4"),  # how long an update waits for its first report, beyond that source's delay
+        ("first_lag", "f4"),  # the same, with the delay
+        ("patience", "f4"),  # how long all may be quiet before the value is stale
+        ("log_motion", "f4"),  # added to the attribute's
+        ("motion_weight", "f4"),
+        ("drift", "c8"),  # the mean of its true steps
+        ("spread", USUAL),
+        ("steps", "u1"),
+        ("published", PUBLISHED),
+        ("precision", "f4"),  # of a fixed number, in scales
+        ("confidence", "f4"),  # that a fixed label is right, or that a fixed number is exact
+        ("judge", "u1"),  # of a fixed fact's reports: the consensus or a known truth
+        ("classes", "u1"),  # how many its attribute had then
+        ("is_credited", "?"),  # its sources' records hold that judgement
+        ("is_alive", "?"),
+        ("has_value", "?"),
+        ("has_fraction", "?"),  # not all its reports have been whole numbers
+        ("is_known", "?"),  # a known truth stands in place of its value
+        (
+            "carried",
+            "i1",
+        ),  # if its window was rebuilt: the status of the record that stands until its next report
+        ("is_stale", "?"),
+        ("is_touched", "?"),
+        ("serial", "u2"),
+        ("length", "i4"),
+        ("updates", UPDATE, (UPDATES,)),
+    ],
+    align=True,
+)
+
+VOTE = np.dtype(
+    [
+        ("offset", "c16"),  # from the entity's standing value; for a label, the label
+        ("share", "f8"),
+        ("distance", "f8"),  # from the centre
+        ("weight", "f8"),
+        ("stream", "i8"),
+        ("candidate", "i8"),
+    ]
+)
+
+CANDIDATE = np.dtype(
+    [*((name, "f8") for name in ("label", "backers", "score", "belief")), ("class_index", "i8")]
+)
+
+WORK = np.dtype(
+    [
+        # The fields of a `model.mapping.Lattice`:
+        *((name, "f8", (LIVE_REPORTS, STATES)) for name in ("arrive", "again")),
+        *((name, "f8", (STATES,)) for name in ("skip", "trail")),
+        ("advance", "f8", (0,)),
+        *((name, "f8", (LIVE_REPORTS + 1, STATES)) for name in ("best", "total")),
+        ("path", "i8", (LIVE_REPORTS,)),
+        ("is_junk", "u1", (LIVE_REPORTS, STATES)),  # that is the likelier reason for `again`
+        # The fields of a `model.values.Chain`:
+        *((name, "c16", (UPDATES,)) for name in ("reading", "drift", "mean")),
+        *((name, "f8", (UPDATES,)) for name in ("precision", "step_variance", "variance")),
+        ("blur", "f8", (UPDATES,)),  # the deviation of each update's time
+        ("voters", "i8"),
+        ("candidates", "i8"),
+        ("centre", "c16"),  # of the fence
+        ("radius", "f8"),
+    ],
+    align=True,
+)
+
+RANKED = np.dtype([("id", "i4"), ("thousandths", "i4")])
+ANSWER = np.dtype(
+    [
+        ("value", "c16"),
+        *((name, "f8") for name in ("low", "high", "confidence", "time", "since")),
+        ("alternatives", RANKED, (ALTERNATIVES,)),
+        ("backers", RANKED, (BACKERS,)),
+        ("entity", "i4"),
+        ("attribute", "i4"),
+        ("status", "i1"),
+        ("has_value", "?"),
+        ("is_label", "?"),
+    ],
+    align=True,
+)
+
+COUNTERS = ("duplicates", "late", "evictions", "alignments", "updates_created")
+SPEAKER = np.dtype([("name_hash", "i8"), ("turn", "i8"), ("time", "f8")])
+LEDGER = np.dtype(
+    [
+        *((name, "i8") for name in (*COUNTERS, "streams_used", "touched", "answers", "turn")),
+        ("open_time", "f8"),  # of the reports whose changes have yet to be published
+        ("newest_time", "f8"),
+        ("speakers", SPEAKER, (CLOCK_SOURCES,)),
+    ]
+)
+
+
+class Scene(NamedTuple):
+    """One entity's records, the shared ones that it needs, and scratch space."""
+
+    entity: Record
+    attribute: Record
+    ledger: Record
+    work: Record
+    streams: Table
+    sources: Table
+    labels: Table
+    confusions: Table
+    votes: Table
+    candidates: Table
+    keys: Floats
+    weights: Floats
+
+
+class Scratch(NamedTuple):
+    work: Table
+    votes: Table
+    candidates: Table
+    keys: Floats
+    weights: Floats
+
+
+def new_scratch(most_streams: int) -> Scratch:
+    size, work = most_streams + FACT_CLASSES + 1, np.zeros(1, WORK)
+    work["skip"] = work["trail"] = 1
+    return Scratch(work, np.zeros(size, VOTE), np.zeros(size, CANDIDATE), np.zeros(size), np.zeros(size))

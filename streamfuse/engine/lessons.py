@@ -1,0 +1,171 @@
+"""What a new report teaches beside the other sources' latest: to the referee, the poll and the ratings."""
+
+import math
+
+from streamfuse.engine.layout import COUNTED, SHADOW, STUCK, Scene
+from streamfuse.engine.referee import judge, spin
+from streamfuse.engine.window.values import noise_of, wrong_share
+from streamfuse.kinds.geometry import distance, moved, offset
+from streamfuse.model.constants import (
+    ENTITY_MEMORY,
+    LEAST_JUDGE_VARIANCE,
+    MEMORY,
+    OUTLIER_CLIP,
+    PRECISION,
+    RATING_MEMORY,
+    REPORTER_BLAME,
+    RIGHT_WITHIN,
+    SURVEY_REPORTS,
+)
+from streamfuse.model.jit import Record, kernel
+from streamfuse.sources.biases import learn_bias
+from streamfuse.sources.copying import name_origin, witness
+from streamfuse.sources.estimates import chance_within, estimate_reliability
+from streamfuse.sources.means import NORMAL_SIZE, learn, track
+from streamfuse.sources.pairs import learn_motion, learn_variance, staleness, surprise
+from streamfuse.sources.records import WINDOW
+
+
+@kernel
+def corrected(scene: Scene, stream: Record) -> complex:
+    """The stream's value, less its bias."""
+    if scene.attribute.is_label:
+        return complex(stream.reports[0].value)
+    return moved(scene.attribute, stream.reports[0].value, -(stream.bias + stream.calibration))
+
+
+@kernel
+def window_share(scene: Scene) -> float:
+    return float(scene.attribute.shares[WINDOW]) if scene.entity.length else 0.0
+
+
+@kernel
+def noise_in_units(scene: Scene, source: Record) -> float:
+    """The deviation of a source's numbers, by the window and by the poll as the referee weighs them."""
+    by_poll = scene.entity.spread.value * math.sqrt(source.variance) / NORMAL_SIZE
+    return float(by_poll + window_share(scene) * (scene.entity.scale * noise_of(source) - by_poll))
+
+
+@kernel
+def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> float:
+    """Learn from one pair. Returns how much more variance it shows than could be expected."""
+    entity, attribute = scene.entity, scene.attribute
+    source, partner = scene.sources[stream.source], scene.sources[other.source]
+    gap, is_counted = (
+        distance(attribute, corrected(scene, stream), corrected(scene, other)),
+        stream.standing == COUNTED,
+    )
+    if not attribute.is_label:
+        if is_counted and gap > PRECISION * entity.spread.value:
+            track(entity.spread, gap)
+        if entity.spread.value == 0:
+            return 0.0
+        gap /= entity.spread.value
+    age = abs(stream.heard - other.heard)
+    stale = staleness(attribute, entity, age)
+    variance = source.variance + partner.variance + stale
+    if learning:
+        slope, information = surprise(attribute, gap, variance)
+        blame = REPORTER_BLAME if is_counted else 1.0
+        learn_variance(source, blame * slope, blame * information, variance)
+        if is_counted:
+            learn_variance(partner, slope, information, variance)
+        if is_counted and stale > 0:
+            learn_motion(attribute, entity, slope, information, stale / variance, age)
+    return float(min(max(gap * gap - OUTLIER_CLIP * variance, 0.0), 1e30))
+
+
+@kernel
+def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
+    """The partners are other families' counted sources, mostly fresh ones, since those decide the poll."""
+    count, family, excess = scene.work.voters, scene.sources[stream.source].family, math.inf
+    for draw in (spin(scene.entity), (spin(scene.entity) + 0.5) % 1.0):
+        place = int(draw**3 * count)
+        for _ in range(count):
+            other, place = scene.streams[scene.votes[place].stream], place + 1 if place + 1 < count else 0
+            if other.standing == COUNTED and scene.sources[other.source].family != family:
+                excess = min(excess, _compare(scene, stream, other, learning))
+                break
+    # A fault must count at once, long before the source's variance has followed. One surprise may be news.
+    excess = excess if excess < math.inf else 0.0
+    stream.excess, stream.last_excess = min(excess, stream.last_excess), excess
+
+
+@kernel
+def _rate(scene: Scene, stream: Record) -> None:
+    entity, source = scene.entity, scene.sources[stream.source]
+    learn(source.skew, stream.skew - stream.behind, 1.0, ENTITY_MEMORY)
+    learn(source.stuck, stream.standing == STUCK, 1.0, ENTITY_MEMORY)
+    if stream.beat.samples:
+        learn(source.beat, stream.beat.value, 1.0, RATING_MEMORY)
+    if scene.work.voters < 1 + (stream.standing != SHADOW):  # there is nobody to compare it with
+        return
+    wrong = window_share(scene) * wrong_share(source)
+    if scene.attribute.is_label:
+        right = 1 - wrong - (1 - window_share(scene)) * source.variance / (1 + source.variance)
+    else:
+        noise, unit = noise_in_units(scene, source), max(entity.scale, entity.spread.value)
+        bias = stream.bias.real + stream.calibration.real
+        right = (1 - wrong) * chance_within(RIGHT_WITHIN * unit, noise, bias) if noise else 1.0
+        if stream.standing != COUNTED and stream.standing != SHADOW:
+            bias = stream.offset.mean.real
+        learn(source.error, noise, 1.0, RATING_MEMORY)
+        learn(source.offset, bias, 1.0, RATING_MEMORY)
+        learn(source.unit, unit, 1.0, RATING_MEMORY)
+    is_outside = stream.standing != COUNTED and stream.standing != SHADOW
+    learn(source.agreed.right, 0.0 if is_outside else right, 1.0, RATING_MEMORY)
+    estimate_reliability(source, scene.attribute)
+
+
+@kernel
+def learn_from_report(scene: Scene, stream: Record, gap: float, learning: bool) -> None:
+    """After the fence is drawn, while the estimates are still the old ones. `gap` is the time since its last."""
+    entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
+    if learning and stream.standing == COUNTED:
+        # However often a source speaks, and however many copy it, it has one voice.
+        voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
+        judge(scene, corrected(scene, stream), source.variance + LEAST_JUDGE_VARIANCE, voice, True)
+    _compare_with_two(scene, stream, learning)
+    if not attribute.is_label:
+        away = offset(attribute, stream.reports[0].value, entity.value) - stream.calibration
+        learn_bias(entity, stream, away - scene.work.centre)
+    if learning and (source.reports < MEMORY or spin(entity) * SURVEY_REPORTS < 1):
+        _rate(scene, stream)
+
+
+@kernel
+def _least_distance(scene: Scene, other: Record, value: complex, since: float) -> float:
+    least = distance(scene.attribute, other.reports[0].value, value)
+    for slot in range(1, other.held):
+        if other.reports[slot].until >= since:
+            least = min(least, distance(scene.attribute, other.reports[slot].value, value))
+    return least
+
+
+@kernel
+def look_for_copies(scene: Scene, index: int) -> None:
+    """If the stream's last report but one was a mistake, note who else made it.
+
+    A mistake is a blip: the source went out and came back, while two others stayed near where it came back to.
+    Being outvoted proves nothing, since copiers may be the majority.
+    """
+    stream, attribute = scene.streams[index], scene.attribute
+    now, blip, before = stream.reports[0], stream.reports[1], stream.reports[2]
+    back, moved_on = distance(attribute, blip.value, now.value), distance(attribute, before.value, now.value)
+    if (
+        stream.held < 3
+        or blip.until > blip.time
+        or moved_on >= min(back, distance(attribute, before.value, blip.value))
+    ):
+        return
+    since, stayed = blip.time - 2 * scene.entity.beat, 0
+    for vote in scene.votes[: scene.work.voters]:
+        other = scene.streams[vote.stream]
+        vote.weight = _least_distance(scene, other, blip.value, since)
+        if 0 < vote.weight < back / 2:
+            return
+        stayed += distance(attribute, other.reports[0].value, now.value) < 0.75 * vote.weight
+    if stayed >= 2:
+        for vote in scene.votes[: scene.work.voters]:
+            witness(scene.sources, stream.source, scene.streams[vote.stream].source, vote.weight == 0)
+        name_origin(scene.sources, stream.source)

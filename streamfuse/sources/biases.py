@@ -1,0 +1,59 @@
+"""Each source's bias on one entity: from the other sources where it holds steady, or from known truths."""
+
+from streamfuse.kinds.geometry import scaled, shortened, size
+from streamfuse.model.constants import BIAS_SAMPLES, ENTITY_MEMORY, OUTLIER_CLIP, STEADY_BIAS
+from streamfuse.model.jit import Record, kernel
+from streamfuse.sources.means import learn
+
+
+@kernel
+def _follow(drift: Record, error: complex, spread: float) -> None:
+    """Keep the mean of the errors, and how far each is from it."""
+    drift.samples = min(drift.samples + 1, int(ENTITY_MEMORY))
+    surprise = error - drift.mean
+    if drift.samples > OUTLIER_CLIP:
+        # The other two terms let a mean move that has been exactly steady.
+        surprise = shortened(
+            surprise, OUTLIER_CLIP * (drift.variation + 0.1 * size(drift.mean) + 0.01 * spread)
+        )
+    drift.mean += scaled(surprise, 1 / drift.samples)
+    if drift.samples > 1:
+        drift.variation += (size(surprise) - drift.variation) / (drift.samples - 1)
+
+
+@kernel
+def learn_bias(entity: Record, stream: Record, from_centre: complex) -> None:
+    """While the value climbs, every new report is above the centre. So only what sets a source apart counts."""
+    _follow(stream.offset, from_centre, entity.spread.value)
+    mean = complex(stream.offset.mean)
+    apart = mean - entity.usual_offset
+    bias = apart if size(apart) < size(mean) else mean
+    is_steady = stream.offset.samples > BIAS_SAMPLES and size(bias) > STEADY_BIAS * stream.offset.variation
+    is_apart = (apart * mean.conjugate()).real > 0
+    stream.bias = bias if is_steady and is_apart and not stream.true_offset.samples else 0j
+
+
+@kernel
+def learn_true_offset(entity: Record, stream: Record, source: Record, error: complex) -> None:
+    _follow(stream.true_offset, error, entity.spread.value + entity.scale)
+    learn(source.true_variation, abs(error.real - source.true_offset.value))
+    learn(source.true_offset, error.real)
+
+
+@kernel
+def _significant(mean: complex, variation: float, samples: float) -> float:
+    """The share of a mean that is more than chance."""
+    square, doubt = size(mean) ** 2, 4 * variation**2 / max(samples - 2, 1e-9)
+    return max(1 - doubt / square, 0.0) if square and samples > 2 else 0.0
+
+
+@kernel
+def calibration(stream: Record, source: Record) -> complex:
+    """What known truths say to take off this source's reports: on all entities, and then on this one."""
+    overall, weight = (
+        complex(source.true_offset.value),
+        source.true_offset.weight + source.true_offset.peer_weight,
+    )
+    overall = scaled(overall, _significant(overall, source.true_variation.value, min(weight, ENTITY_MEMORY)))
+    own = stream.true_offset.mean - overall
+    return overall + scaled(own, _significant(own, stream.true_offset.variation, stream.true_offset.samples))

@@ -1,0 +1,1 @@
+"""SLiMFast: the accuracy of sources from their features, their agreement and known truths."""

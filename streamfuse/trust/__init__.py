@@ -1,1 +1,0 @@
-"""How far each source can be trusted: its statistics, whom it copies, and SLiMFast."""
