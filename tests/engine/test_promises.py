@@ -162,7 +162,7 @@ def test_a_source_that_stops_while_the_others_go_on_stops_counting(seed, kind):
     assert fused.status != "disputed", (world, fused)
 
 
-# 4. When the live sources agree, the value is theirs. It never leaves their range, and whole numbers stay whole.
+# 4. When the live sources agree, the value is theirs. It stays in their range, and whole if they are.
 
 
 @kinds
