@@ -15,8 +15,8 @@ from streamfuse.analysis.history.particles import filter_values
 from streamfuse.analysis.history.problem import pose
 from streamfuse.analysis.history.records import UPDATE
 from streamfuse.analysis.history.result import pull_in_last_updates
+from streamfuse.model.constants import SOFTNESS
 from streamfuse.model.mapping import BEFORE, new_lattice, sweep, trace
-from streamfuse.model.priors import SOFTNESS
 
 
 @pytest.mark.parametrize("poisson", [True, False])

@@ -243,3 +243,12 @@ def test_no_reports_and_wrong_arguments():
         history(feeds("number").truth)
     with pytest.raises(ValueError, match="method is"):
         history(feeds("number").reports, method="em")
+
+
+def test_a_source_and_its_copier_count_as_one_and_the_others_in_full():
+    random = np.random.default_rng(2)
+    told = (5 * random.normal(size=150).cumsum())[:, None] + random.normal(0, 0.3, (150, 7))
+    told[:, 5] += random.normal(0, 1, 150)
+    told[:, 6] = told[:, 5]
+    weights = {fit.source: fit.weight for fit in history(rounds(told.round(3).tolist())).sources}
+    assert weights == {f"s{source}": 1 if source < 5 else 0.5 for source in range(7)}

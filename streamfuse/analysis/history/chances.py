@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamfuse.analysis.columns import Integers
+from streamfuse.analysis.columns import Floats, Integers
 from streamfuse.analysis.history.records import Model, PairTable, Record, Records
 from streamfuse.model import densities
 from streamfuse.model.constants import SOFTNESS
@@ -119,6 +119,16 @@ def log_length_prior(length: float, updates: int) -> float:
     if not length:
         return 0.0
     return -4 * math.hypot(updates - length, 1 + 0.02 * length)
+
+
+@entry
+def log_students(errors: Floats) -> Floats:
+    """The log density of each of a table of errors, which are in deviations."""
+    logs = np.empty(errors.shape)
+    for row in range(errors.shape[0]):
+        for column in range(errors.shape[1]):
+            logs[row, column] = math.log(student(errors[row, column], 1.0) + TINY)
+    return logs
 
 
 @entry

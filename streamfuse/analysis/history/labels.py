@@ -13,10 +13,9 @@ from streamfuse.analysis.history.problem import Problem
 from streamfuse.analysis.history.records import PairTable
 from streamfuse.engine.records import Value
 from streamfuse.engine.settings import AttributeSettings
-from streamfuse.model.constants import SOFTNESS
+from streamfuse.model.constants import SOFTNESS, UNSEEN_TRANSITIONS
 from streamfuse.model.likeness import SPELLING, UNLIKE, WAYS, spell
 
-UNSEEN = 5.0  # pairs' worth of belief that labels follow each other by frequency alone
 SELF_STEP = 1e-3  # an update to the same label, which shows only when all sources missed the one between
 UNREPORTED = (0.8, 0.16, 0.04)  # the chance that one step seen is one, two or three true steps
 NEARBY = 4  # reports; labels further apart in time are not checked for likeness
@@ -82,7 +81,7 @@ class LabelTables:
     def _smoothed(self, given: Integers, label: Integers) -> tuple[sparse.csr_array, Floats]:
         """A pair's first sighting counts for nothing, or every mistake in Z would confirm itself."""
         counts = self._matrix(given, label)
-        total = np.bincount(given, minlength=self._size) + UNSEEN
+        total = np.bincount(given, minlength=self._size) + UNSEEN_TRANSITIONS
         counts.data = (counts.data - 1) / np.repeat(total, np.diff(counts.indptr))
         return counts, 1 - counts.sum(axis=1)
 

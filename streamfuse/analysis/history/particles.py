@@ -6,11 +6,11 @@ import numpy as np
 from scipy import stats
 
 from streamfuse.analysis.columns import Floats, Integers
+from streamfuse.analysis.history.chances import log_students
 from streamfuse.analysis.history.records import Records
 
 PARTICLES = 2_000
 HINDSIGHT = 8  # an update is settled once this many later ones have been weighed
-USUAL_NOISE = stats.t(7)
 GUIDE = stats.t(3)
 GUIDE_WIDTH = 2.0  # in standard deviations of the guess
 
@@ -52,7 +52,7 @@ def filter_values(
             weights = prior - np.logaddexp(prior, -weights)
         own = slice(bounds[update], bounds[update + 1])
         errors = readings[own, None] - values
-        fits = noise.logpdf(errors) if noise else USUAL_NOISE.logpdf(errors / deviations[own, None])
+        fits = noise.logpdf(errors) if noise else log_students(errors / deviations[own, None])
         # The floor lets a report lie outside a bounded distribution without ending the filter.
         weights += np.maximum(fits, -1e6).sum(axis=0)
         weights = np.exp(weights - weights.max())

@@ -10,9 +10,9 @@ from streamfuse.analysis.columns import Flags, Floats, Integers, Track, group_me
 from streamfuse.analysis.history.records import ENTITY, REPORT, STREAM, UPDATE, Model, PairTable, Records
 from streamfuse.analysis.history.sweeps import crude_slots
 from streamfuse.engine.settings import AttributeSettings
+from streamfuse.model.constants import BIAS_SAMPLES
 
 ONE_OFFS = 6  # reports an update, as a first guess where each source reports once
-STEADY = 10  # reports, before an offset can be called steady
 SMALLEST_SCALE = 1e-100  # its square is still a number
 NO_TABLE = PairTable(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
 
@@ -177,5 +177,5 @@ def _guess_biases(problem: Problem, offsets: Floats) -> None:
     stream, count = problem.reports["stream"], len(problem.bias)
     middle = group_medians(stream, offsets, count, 0.0)
     scatter = group_medians(stream, np.abs(offsets - middle[stream]), count, 0.0)
-    problem.bias = middle * (np.abs(middle) > 3 * scatter) * (np.bincount(stream) >= STEADY)
+    problem.bias = middle * (np.abs(middle) > 3 * scatter) * (np.bincount(stream) >= BIAS_SAMPLES)
     problem.reports["value"] -= problem.bias[stream]
