@@ -108,12 +108,12 @@ def test_sources_that_were_evicted_under_the_same_limit_do_not_stop_it(stored):
 def test_a_kind_that_cannot_hold_the_stored_values_stops_it_until_they_are_deleted(stored):
     logs, as_numbers = Logs(), {"defaults": {"kind": "number"}}
     send(logs, ["gate"], "ab", "B7")
-    send(logs, names("code", 3), "ab", "12")
+    send(logs, names("code", 3), "ab", "012")
     stored(logs)
     with pytest.raises(UserError, match=r"""kind = "number": for 'gate', .*'B7'.*Remove that setting"""):
         Instance(logs, **as_numbers)
     settle(Instance(logs))
-    assert values(logs) == {"gate": "B7"} | dict.fromkeys(names("code", 3), "12")
+    assert values(logs) == {"gate": "B7"} | dict.fromkeys(names("code", 3), "012")
 
     logs.append(("streamfuse.deletions", 0), {"entity": "gate"})
     settle(Instance(logs))
