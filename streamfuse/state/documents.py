@@ -42,6 +42,17 @@ def encode(name: str, document: Document, chunk_bytes: int | None = None) -> lis
     return [header + body[start : start + size] for start in starts]
 
 
+class _Fields(dict[Any, Any]):
+    """A part of a stored document. If it lacks a field that its reader needs, the state is damaged."""
+
+    def __init__(self, fields: Document, place: str, name: str) -> None:
+        super().__init__(fields)
+        self._place, self._name = place, name
+
+    def __missing__(self, key: Any) -> Any:
+        raise StateError(self._place, f"is damaged: {quoted(self._name)} lacks the field {quoted(key)}")
+
+
 @dataclass(slots=True)
 class Stored:
     """A document's chunks, as far as they have been read."""
@@ -66,7 +77,12 @@ class Stored:
         if _checksum(self.name, body) != self.checksum:
             raise StateError(self.place, f"is damaged: {quoted(self.name)} fails its checksum")
         packed = zstandard.decompress(body)
-        document: Document = msgpack.unpackb(packed, ext_hook=_unpack_array, strict_map_key=False)
+        document: Document = msgpack.unpackb(
+            packed,
+            ext_hook=_unpack_array,
+            object_hook=lambda fields: _Fields(fields, self.place, self.name),
+            strict_map_key=False,
+        )
         return format_1.upgrade(self.name, document) if self.format == 1 else document
 
 

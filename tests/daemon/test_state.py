@@ -14,7 +14,7 @@ from streamfuse.daemon.clients.interface import Partition
 from streamfuse.daemon.flow import inputs
 from streamfuse.daemon.state import outbox, reading, store, trust
 from streamfuse.state import documents
-from tests.daemon.memory import STATE, Instance, Logs, Reader, settle
+from tests.daemon.memory import FORWARDED, STATE, Instance, Logs, Reader, settle
 from tools.traffic import payloads
 
 
@@ -272,3 +272,39 @@ def test_no_bytes_crash_the_daemon_or_put_nan_into_its_state(records):
     for record in logs.live("streamfuse.fused"):
         fused = orjson.loads(record.value)  # orjson writes NaN as null
         assert None not in (fused.get("low", 0), fused.get("confidence", 0), *fused["sources"].values())
+
+
+@pytest.mark.parametrize("field", ["setup", "oldest", "positions"])
+def test_an_entry_that_lacks_a_field_is_refused(field):
+    logs = fed(simulate(4, 4, 3).reports)
+    settle(Instance(logs))
+    place = Partition(STATE, logs.of(STATE)[0].partition)
+    for name, stored in logs.assembled(place).documents.items():
+        chunks = documents.encode(name, {key: part for key, part in stored.decode().items() if key != field})
+        for key, chunk in zip(documents.chunk_keys(name, len(chunks)), chunks, strict=True):
+            logs.append(place, chunk, key)
+    with pytest.raises(documents.StateError, match=rf"is damaged: '\d+' lacks the field '{field}'"):
+        Instance(logs)
+
+
+@pytest.mark.parametrize("weight", [0, 10**9], ids=["in pages", "in entries"])
+def test_whole_numbers_stay_exact_through_forwarding_and_a_restart(monkeypatch, weight):
+    monkeypatch.setattr(store, "LEAST_WEIGHT", weight or 1)
+    wholes = {f"e{n}": whole for n, whole in enumerate([2**53 + 1, 2**63 - 1, 1 - 2**63, 2**64 - 1] * 3)}
+    logs = Logs()
+    for second in range(10):
+        for entity, whole in wholes.items():
+            logs.append(
+                ("in", 0), {"entity": entity, "source": f"s{second % 3}", "value": whole, "time": second}
+            )
+    settle(Instance(logs, [0, 1]), Instance(logs, [2, 3]))
+    settle(restarted := Instance(logs))
+    entries = [
+        stored.decode()
+        for shard in range(4)
+        for stored in logs.assembled(Partition(STATE, shard)).documents.values()
+    ]
+    assert logs.of(FORWARDED) and any("page" in entry for entry in entries) == (not weight)
+    assert {entity: restarted.fuser.get(entity).value for entity in wholes} == wholes
+    for record in logs.of("streamfuse.fused"):
+        assert orjson.loads(record.value)["value"] == wholes[record.key.decode()]

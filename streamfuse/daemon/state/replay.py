@@ -3,15 +3,18 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from streamfuse.daemon.state.journal import Journal, Setup
+from streamfuse.daemon.state.kinds import agree
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import Key, Refusal, Reports
 from streamfuse.engine.settings import FusionSettings
 from streamfuse.errors import quoted
+from streamfuse.state.columns import picked
 from streamfuse.state.documents import Assembler, Document, StateError
 from streamfuse.state.evidence import Page
 
@@ -42,6 +45,36 @@ def as_keys(pairs: Iterable[tuple[str, str]]) -> list[Key]:
     return list(map(Key._make, pairs))
 
 
+class _Frozen:
+    """Attributes that were stored as changing, and are now set to be static.
+
+    As fixed facts they keep only each source's last word. So a second engine takes them as they were.
+    """
+
+    def __init__(self, settings: FusionSettings, setup: Setup) -> None:
+        natures = setup.natures.items()
+        self._names = {name for name, was in natures if was.static is False and settings.of(name).static}
+        self._fuser = None
+        if self._names:
+            thawed = {name: replace(settings.of(name), static=False) for name in self._names}
+            self._fuser = Fuser(replace(settings, attributes=settings.attributes | thawed))
+            agree(self._fuser, setup.natures)
+
+    def take(self, entry: Document) -> None:
+        if self._fuser and (rows := entry.get("rows")):
+            apply(self._fuser, rows, learn=False, limited=False)
+        if self._fuser and (page := entry.get("page")):
+            self._fuser.load(Page.read(page))
+
+    def changed(self) -> list[tuple[str, str]]:
+        """The entities on which a source has changed its value."""
+        if not self._fuser:
+            return []
+        held = self._fuser.keys()
+        page = self._fuser.dump([key for key in held if key.attribute in self._names])
+        return picked(page.keys(), page.changed_entities())
+
+
 class Replay:
     """Only what is left at the end must fit: later entries may delete or replace what earlier ones hold."""
 
@@ -56,7 +89,9 @@ class Replay:
         Ratings have moved since, so the answers may differ a little from those published.
         """
         fuser, evictions = self._fuser, self._fuser.counters()["evictions"]
+        frozen = _Frozen(self._settings, setup)
         for entry, unlearned in self._journal.entries(read):
+            frozen.take(entry)
             if rows := entry.get("rows"):
                 self._take_rows(rows, unlearned)
             if stamps := entry.get("stamps"):
@@ -66,7 +101,7 @@ class Replay:
                 self._take_page(Page.read(page))
         self._check_limits(setup, evicted=fuser.counters()["evictions"] > evictions)
         self._check_kinds(setup)
-        self._check_static(setup)
+        self._check_static(frozen)
         fuser.republish(keys := as_keys(self._touched))
         return [key for key in keys if key not in fuser]
 
@@ -127,20 +162,13 @@ class Replay:
                 "A report for %s does not count, since the kind has changed: %s", _named(key), refusal.detail
             )
 
-    def _check_static(self, setup: Setup) -> None:
-        frozen = {
-            name
-            for name, was in setup.natures.items()
-            if was.static is False and self._settings.of(name).static
-        }
-        if frozen:
-            page = self._fuser.dump(as_keys(key for key in self._journal.keys if key[1] in frozen))
-            for row in page.changed_entities().tolist():
-                raise StateError(
-                    str(self._journal.place),
-                    f"does not fit static = true: the value of {_named(page.keys()[row])} has changed. "
-                    "Remove that setting. To keep it, first delete such entities, or use a new --name",
-                )
+    def _check_static(self, frozen: _Frozen) -> None:
+        for key in frozen.changed():
+            raise StateError(
+                str(self._journal.place),
+                f"does not fit static = true: the value of {_named(key)} has changed. "
+                "Remove that setting. To keep it, first delete such entities, or use a new --name",
+            )
 
 
 def _named(key: tuple[str, str]) -> str:
