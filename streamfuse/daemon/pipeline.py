@@ -62,10 +62,10 @@ class Pipeline:
         self._trust = Trust(
             self.fuser, topics.trust, self._internal_ids, self._roster, settings.ratings_interval
         )
-        self._ratings = Ratings(self.fuser, topics.ratings)
+        self._ratings = Ratings(self.fuser, topics.ratings, settings.ratings_interval)
         self._clock, self._nudges = Clock(), Nudges((topics.state, topics.forwarded))
         self._ticks, self._sharing = Every(TICK_SECONDS), Every(settings.ratings_interval / 2)
-        self._rating = Every(settings.ratings_interval)
+        self._rating = Every(0)
         self._transaction = Transaction(settings.topics.message_bytes)
         self._follows_trust = False
         self._last_read = 0

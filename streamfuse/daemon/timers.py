@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from streamfuse.daemon.clients.interface import Write
 from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
+from streamfuse.engine.records import Rating
 from streamfuse.formats.encode import encode_keys, encode_rating
 
 CPU_SHARE = 0.03
@@ -37,19 +38,28 @@ class Clock:
 
     def now(self, newest: float, frontier: float, wall: float) -> float:
         """It stays behind reports that wait in a backlog, and no wrong clock puts it past the wall's."""
-        if newest > self._newest or frontier < math.inf:
+        # `newest` goes back when more sources show that the first to speak was ahead.
+        if newest != self._newest or frontier < math.inf:
             self._newest, self._since = newest, wall
         return min(self._newest + wall - self._since, frontier, wall)
 
 
 class Ratings:
-    def __init__(self, fuser: Fuser, topic: str) -> None:
-        self._fuser, self._topic = fuser, topic
+    """Publishes the ratings that have changed. A round over all sources is taken in short steps."""
+
+    def __init__(self, fuser: Fuser, topic: str, interval: float) -> None:
+        self._fuser, self._topic, self._interval = fuser, topic, interval
+        self._round: Iterator[list[Rating]] = iter(())
+        self._next_round = 0.0
         self._sent: dict[tuple[str, str], int] = {}
         self._waiting: dict[tuple[str, str], bytes | None] = {}
 
     def look(self) -> None:
-        for rating in self._fuser.ratings():
+        """One step. A new round starts once the last is over, and at most once an interval."""
+        if (step := next(self._round, None)) is None and time.monotonic() >= self._next_round:
+            self._round, self._next_round = self._fuser.ratings_in_steps(), time.monotonic() + self._interval
+            step = next(self._round, None)
+        for rating in step or ():
             key, digest = (rating.source, rating.attribute), hash(rating)
             if self._sent.get(key) != digest:
                 # A copy, since each result of orjson holds kilobytes.

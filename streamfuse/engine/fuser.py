@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -178,6 +178,17 @@ class Fuser:
         return ratings.ratings(
             self._catalog, ratings.busiest(self._catalog, limit, attribute), self.newest_time
         )
+
+    def ratings_in_steps(
+        self, limit: int | None = None, attribute: str | None = None, size: int = 2_000
+    ) -> Iterator[list[Rating]]:
+        """What `ratings` gives, a few at a time. Reports may come in between, and sources may be freed."""
+        chosen = ratings.busiest(self._catalog, limit, attribute)
+        for start in range(0, len(chosen), size):
+            self._trainer.prime()
+            ids = chosen[start : start + size]
+            still_rated = np.isin(ids, ratings.busiest(self._catalog, None, attribute))
+            yield ratings.ratings(self._catalog, ids[still_rated], self.newest_time)
 
     # Time
 

@@ -40,7 +40,7 @@ class Replay:
             timeout for each in attributes for timeout in (each.stale_after, each.expire_after) if timeout
         ]
         self._tick_seconds = min(timeouts, default=math.inf) / TICK_SHARE
-        self._newest, self._ticked_at = ALWAYS, 0.0
+        self._last_stamp, self._ticked_at = ALWAYS, 0.0
         self._rows = 0
         self._earliest_tick = self._latest_tick = 1
 
@@ -52,7 +52,7 @@ class Replay:
             elif len(batch.reports):
                 yield from self._feed(self._with_truths(batch))
         yield from self._feed(self._truths.take(slice(self._truths_taken, None)))
-        yield from self._tick(self._newest)
+        yield from self._tick()
         self._fuser.revisit()
         yield self._fuser.drain()
 
@@ -68,8 +68,8 @@ class Replay:
         return Decoded.joined([batch, truths]).take(order)
 
     def _feed(self, batch: Decoded) -> Iterator[FusedValues]:
-        before = np.maximum.accumulate(np.concatenate([[self._newest], batch.reports.time]))
-        # Rows that start a new timestamp, and the newest time before each.
+        before = np.concatenate([[self._last_stamp], batch.reports.time])
+        # Rows that start a later timestamp, and the stamp before each. A pipe's stamps may go back.
         starts = np.flatnonzero((before[1:] > before[:-1]) & (before[:-1] > ALWAYS))
         clocks = before[starts]
         taken = 0
@@ -77,19 +77,19 @@ class Replay:
             earliest, latest = starts.searchsorted(
                 [self._earliest_tick - self._rows, self._latest_tick - self._rows]
             )
-            timed_out = clocks.searchsorted(self._ticked_at + self._tick_seconds, side="right")
-            due = min(max(earliest, timed_out), latest)
+            timed_out = np.flatnonzero(clocks[earliest:latest] > self._ticked_at + self._tick_seconds)
+            due = earliest + timed_out[0] if len(timed_out) else latest
             end = int(starts[due]) if due < len(starts) else len(batch.reports)
             part = batch.take(slice(taken, end))
             if end > taken and (refusals := self._fuser.ingest(part.reports)):
                 self._on_refusals(part, refusals)
             if due == len(starts):
                 break
-            yield from self._tick(float(clocks[due]))
+            yield from self._tick()
             self._plan_tick(self._rows + end)
             taken = end
         self._rows += len(batch.reports)
-        self._newest = float(before[-1])
+        self._last_stamp = float(before[-1])
         yield self._fuser.drain(final=False)
 
     def _plan_tick(self, rows: int) -> None:
@@ -98,9 +98,9 @@ class Replay:
         self._earliest_tick = rows + max(least, usual // TICK_SHARE)
         self._latest_tick = rows + max(least, usual)
 
-    def _tick(self, now: float) -> Iterator[FusedValues]:
+    def _tick(self) -> Iterator[FusedValues]:
+        """By the engine's clock, which a minority of the sources cannot put forward."""
         yield self._fuser.drain()
-        if now > ALWAYS:
-            if now <= self._fuser.newest_time:  # otherwise a few sources' clocks may be wrong
-                self._fuser.tick(now)
+        if (now := self._fuser.newest_time) > ALWAYS:
+            self._fuser.tick(now)
             self._ticked_at = now
