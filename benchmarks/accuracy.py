@@ -10,6 +10,7 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from streamfuse.sources.records import USUAL_ACCURACY
 from tools.crowds import Crowd, crowd, fuse_facts
 
 LABELS = (0, 10, 30, 100, 300, 1_000, 3_000)
@@ -19,7 +20,11 @@ SET_UPS = list(product(("erm", "em"), (False, True)))
 def accuracy_error(world: Crowd, labels: int, learner: str, with_features: bool) -> float:
     known = dict(islice(world.truths.items(), labels))
     fuser = fuse_facts(world.reports, known, world.features if with_features else None, learner=learner)
-    return float(np.mean([abs(each.accuracy - world.accuracies[each.source]) for each in fuser.ratings()]))
+    # A source without a rating is scored at the prior that the engine weighs it by.
+    rated = {
+        each.source: USUAL_ACCURACY if each.accuracy is None else each.accuracy for each in fuser.ratings()
+    }
+    return float(np.mean([abs(accuracy - world.accuracies[source]) for source, accuracy in rated.items()]))
 
 
 def main() -> None:

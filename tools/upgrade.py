@@ -156,6 +156,11 @@ class Trial:
         """With no report in between."""
         self.check("the held reports are the same", before["reports"] == after["reports"])
         pairs = [(rating, after["ratings"][key]) for key, rating in before["ratings"].items()]
+        lost = [
+            old for old, new in pairs for name in ("noise", "accuracy") if old[name] and new[name] is None
+        ]
+        self.check("every source that was rated still is", not lost)
+        pairs = [(old, new) for old, new in pairs if old not in lost]
         noise = max(abs(new["noise"] / old["noise"] - 1) for old, new in pairs if old["noise"])
         accuracy = max(abs(new["accuracy"] - old["accuracy"]) for old, new in pairs if old["accuracy"])
         self.check(

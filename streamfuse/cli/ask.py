@@ -59,7 +59,7 @@ def explain(
         return terminal.print_json(windows)
     for window in windows:
         verdict = terminal.fields(tables.name(window["fused"]), tables.verdict(window["fused"]))
-        terminal.show(verdict, terminal.table(tables.window(window)))
+        terminal.show(verdict, terminal.table(tables.accounts(window)), terminal.table(tables.window(window)))
 
 
 def _ask(url: str | None, config: Path | None, path: str, **query: str | int | None) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -200,6 +201,13 @@ class Decoder:
             or str(value) in markers
         ):
             return value
+        if isinstance(value, str):
+            with suppress(ValueError):
+                value = int(value)
+        if isinstance(value, int) and conversion.scale % 1 == conversion.offset % 1 == 0:
+            exact = value * int(conversion.scale) + int(conversion.offset)
+            if -(2**63) <= exact < 2**64:
+                return exact
         # Fifteen digits drop the rounding error, so that equal readings in two units agree exactly.
         converted = float(f"{number * conversion.scale + conversion.offset:.15g}")
         if not math.isfinite(converted):

@@ -63,10 +63,12 @@ def encode_fused(fused: FusedValues) -> list[bytes]:
 
 
 def rating_document(rating: Rating) -> dict[str, Any]:
-    """Leaves out the figures of the other kind."""
-    document = {
-        name: value for name, value in rating._asdict().items() if value is not None or name == "copies"
-    }
+    """An unknown figure is null. Once one figure shows the kind, those of the other kind are left out."""
+    document = rating._asdict()
+    if rating.accuracy is not None:
+        del document["noise"], document["bias"]
+    elif rating.noise is not None or rating.bias is not None:
+        del document["accuracy"]
     if not rating.attribute:
         del document["attribute"]
     return document

@@ -176,3 +176,37 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert imported.isdisjoint({"numpy", "pydantic", "kafka", "confluent_kafka", "rich.console"})
+
+
+@pytest.mark.parametrize("whole", [2**53 + 1, 2**63 - 1, 1 - 2**63, 2**64 - 1])
+def test_whole_numbers_come_out_to_the_last_digit(save, whole):
+    lines = save([report("x", source, whole, 10) for source in "abc"])
+    texts = save([report("x", source, str(whole), 10) for source in "abc"], "texts.jsonl")
+    table = save(["entity,source,value,time", "y,a,0.5,9", "z,a,NA,9", f"x,a,{whole},10"], "events.csv")
+    for path in (lines, texts, table):
+        assert [each["value"] for each in fused(path) if each["entity"] == "x"] == [whole]
+
+
+def test_whole_numbers_stay_exact_through_a_conversion(save):
+    settings = save(["[[conversions]]", 'source = "a"', "scale = 1000"], "settings.toml")
+    [answer] = fused(save([report("x", "a", 2**53 + 1, 10)]), "--config", settings)
+    assert answer["value"] == 1000 * (2**53 + 1)
+
+
+@pytest.mark.parametrize("first", ["NA", "#DIV/0!", "inf", "unknown"])
+def test_an_odd_first_cell_does_not_make_numbers_labels(save, first):
+    rows = [
+        f"x,{source},{cell},{time}"
+        for time, (source, cell) in enumerate(zip("abc", [first, 7, 7], strict=True))
+    ]
+    last = fused(save(["entity,source,value,time", *rows], "events.csv"))[-1]
+    assert last["value"] == 7 and "low" in last
+
+
+@pytest.mark.parametrize(
+    ("before", "cell", "after"),
+    [(1.5, "NA", None), (1.5, "Unknown", None), ("ZA", "NA", "NA"), ("ZA", "unknown", None)],
+)
+def test_unknown_always_withdraws_and_na_only_among_numbers(save, before, cell, after):
+    table = save(["entity,source,value,time", f"x,a,{before},1", f"x,a,{cell},2"], "events.csv")
+    assert [each["value"] for each in fused(table)] == [before, after]

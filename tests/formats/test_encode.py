@@ -64,7 +64,7 @@ def test_a_key_gives_its_names_back(entity, attribute):
 
 
 def test_a_rating_has_the_figures_of_its_kind():
-    rating = json.loads(encode_rating(Rating("a", "", 0.9, None, 0.8, None, 2.0, 0.1, 7, None, "ok")))
+    rating = json.loads(encode_rating(Rating("a", "", 0.9, None, 0.8, None, 2.0, 0.1, 7, None, "ok", -0.5)))
     assert rating == {
         "source": "a",
         "reliability": 0.9,
@@ -74,4 +74,12 @@ def test_a_rating_has_the_figures_of_its_kind():
         "reports": 7,
         "copies": None,
         "state": "ok",
+        "skew_seconds": -0.5,
     }
+
+
+def test_a_figure_without_evidence_is_null():
+    new = Rating("a", "x", None, None, None, None, None, None, 1, None, "new", None)
+    assert json.loads(encode_rating(new)) == new._asdict()
+    number = json.loads(encode_rating(new._replace(noise=0.5)))
+    assert number["bias"] is None and number["reliability"] is None and "accuracy" not in number

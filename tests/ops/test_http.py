@@ -16,7 +16,7 @@ import pytest
 
 from streamfuse import AttributeSettings, Fuser, FusionSettings
 from streamfuse.analysis.simulate import SourceProfile, simulate
-from streamfuse.daemon.http import access, engine_metrics, routes, server
+from streamfuse.daemon.http import access, engine_metrics, routes, server, tables
 from streamfuse.daemon.http.settings import HttpSettings
 
 ENTITY = """<img src=x onerror="document.title='ran'">'&[bold]/?#\x1b[2J"""
@@ -42,6 +42,9 @@ def fuser():
     fuser.report("zero", "fair", 0, fuser.newest_time, "height")
     fuser.report("withdrawn", "fair", 1.5, fuser.newest_time, "height")
     fuser.report("withdrawn", "fair", None, fuser.newest_time + 1, "height")
+    for source, value in (("fair", 2**63 - 1), ("poor", 2**63 - 1), ("wild", 5)):
+        fuser.report("serial", source, value, fuser.newest_time, "height")
+    fuser.report("alone", "novice", 1.5, fuser.newest_time, "width")
     fuser.report("fact", "fair", "Paris", fuser.newest_time, "born")
     fuser.truth("fact", "Lyon", attribute="born")
     fuser.revisit()
@@ -149,7 +152,7 @@ def test_series_by_source_are_capped(fuser):
     assert "entity-" not in text
 
 
-@pytest.mark.parametrize("entity", ["huge", "tiny", "zero", "withdrawn", "fact"])
+@pytest.mark.parametrize("entity", ["huge", "tiny", "zero", "withdrawn", "fact", "serial"])
 def test_odd_windows_are_shown(monitor, entity):
     status, page = get(monitor, "/", entity=entity)
     assert status == 200 and f"<h1>{entity} / " in page
@@ -175,6 +178,42 @@ def test_explain_shows_each_attribute_with_names_as_text(monitor, streamfuse, fu
     assert SOURCE in shown and LABEL in shown and "\x1b" not in shown
     [window] = json.loads(streamfuse("explain", "entity-1", "--json", "--url", monitor.url).stdout)
     assert window["reports"] == [report._asdict() for report in fuser.explain("entity-1", "height").reports]
+
+
+def test_explain_accounts_for_every_source(monitor, streamfuse):
+    [window] = json.loads(get(monitor, "/api/explain", entity="serial")[1])
+    assert {each["source"]: each["reason"] for each in window["sources"]} == {
+        "fair": None,
+        "poor": None,
+        "wild": "outlier",
+    }
+    assert sum(each["weight"] for each in window["sources"]) == pytest.approx(1, abs=0.01)
+    for shown in (
+        streamfuse("explain", "serial", "--url", monitor.url).stdout,
+        get(monitor, "/", entity="serial")[1],
+    ):
+        assert "outlier (too far from the others)" in shown and str(2**63 - 1) in shown
+
+
+def test_a_report_without_weight_is_not_behind_the_value():
+    window = {
+        "updates": [{"time": 1.0, "value": 4.0, "belief": 1.0}],
+        "reports": [{"source": name, "time": 1.0, "value": 4.0, "update": 0} for name in ("used", "trial")],
+        "sources": [{"source": "used", "reason": None}, {"source": "trial", "reason": "shadow"}],
+    }
+    rows = tables.window(window).rows
+    assert [(row["true value"], row["source"]) for row in rows] == [("4", "used"), ("", "trial")]
+    assert rows[1]["update at"] == "(behind none)"
+
+
+def test_a_source_without_evidence_has_no_figures(monitor, streamfuse):
+    [rating] = json.loads(get(monitor, "/api/sources", attribute="width")[1])["ratings"]
+    assert rating["reliability"] is rating["miss_rate"] is None
+    shown = streamfuse("sources", "--url", monitor.url, "--attribute", "width").stdout
+    assert re.search(r"novice +– +– +– ", shown)
+    metrics = get(monitor, "/metrics")[1]
+    assert 'reliability_ratio{attribute="width"' not in metrics
+    assert 'streamfuse_source_skew_seconds{attribute="height",source="fair"}' in metrics
 
 
 def test_explain_says_what_is_not_there(fuser, streamfuse):

@@ -134,10 +134,13 @@ def sources(scores: Scores) -> Table:
         grid.add_row(
             source.name,
             says,
-            Text.assemble(f"{rating.get('noise', math.nan):.2f}", (f" ({source.noise:.2f})", "dim")),
-            Text.assemble(f"{rating['lag_seconds']:.1f} s", (f" ({source.lag:.1f})", "dim")),
-            Text.assemble(f"{rating['miss_rate']:.0%}", (f" ({source.miss:.0%})", "dim")),
-            Text.assemble(f"{rating['reliability']:.2f} ", ("━" * round(8 * rating["reliability"]), "blue")),
+            Text.assemble(_figure(rating.get("noise"), "{:.2f}"), (f" ({source.noise:.2f})", "dim")),
+            Text.assemble(_figure(rating["lag_seconds"], "{:.1f} s"), (f" ({source.lag:.1f})", "dim")),
+            Text.assemble(_figure(rating["miss_rate"], "{:.0%}"), (f" ({source.miss:.0%})", "dim")),
+            Text.assemble(
+                _figure(rating["reliability"], "{:.2f} "),
+                ("━" * round(8 * (rating["reliability"] or 0)), "blue"),
+            ),
             terminal.cell("state", rating["state"]),
         )
     return grid
@@ -148,6 +151,10 @@ def guests(scores: Scores) -> list[str]:
         f"Yours: {tables.name(fused)} is {tables.estimate(fused['value'])} ({fused['status']})"
         for fused in scores.guests.values()
     ]
+
+
+def _figure(number: float | None, layout: str) -> str:
+    return tables.figure(number, layout.format)
 
 
 def _line(text: str, style: str) -> Text:

@@ -1,5 +1,6 @@
 """What the loop is asked for the page and the commands. Answers are JSON objects; times are epoch seconds."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,25 +11,40 @@ Document = dict[str, Any]
 SAMPLE_ENTITIES = 40
 
 
-def sources(fuser: "Fuser", limit: int, attribute: str | None = None) -> Document:
-    """The `limit` sources with most reports, best first, and how they are learned."""
-    ratings, total = fuser.ratings(limit, attribute), fuser.source_count(attribute)
-    ratings.sort(key=lambda rating: (rating.attribute, -rating.reliability, rating.source))
+def sources(ask: Callable[[Callable[["Fuser"], Any]], Any], limit: int, attribute: str | None) -> Document:
+    """The `limit` sources with most reports, best first and unrated last, and how they are learned.
+
+    It asks for a few ratings at a time, and the stream goes on in between.
+    """
+    steps, total, learners = ask(
+        lambda fuser: (
+            fuser.ratings_in_steps(limit, attribute),
+            fuser.source_count(attribute),
+            fuser.learners(),
+        )
+    )
+    ratings = []
+    while (step := ask(lambda _: next(steps, None))) is not None:
+        ratings += step
+    ratings.sort(
+        key=lambda each: (each.attribute, each.reliability is None, -(each.reliability or 0), each.source)
+    )
     return {
         "total": max(total, len(ratings)),
         "ratings": [rating._asdict() for rating in ratings],
-        "learners": [each._asdict() for each in fuser.learners() if attribute in (None, each.attribute)],
+        "learners": [each._asdict() for each in learners if attribute in (None, each.attribute)],
     }
 
 
 def explanations(fuser: "Fuser", entity: str, attribute: str | None = None) -> list[Document]:
-    """The window of each attribute of an entity. Empty if this instance does not hold it."""
+    """The sources and the window of each attribute of an entity. Empty if this instance does not hold it."""
     windows = (
         fuser.explain(entity, name) for name in (fuser.attributes() if attribute is None else [attribute])
     )
     return [
         {
             "fused": window.fused._asdict(),
+            "sources": [account._asdict() for account in window.sources],
             "updates": [update._asdict() for update in window.updates],
             "reports": [report._asdict() for report in window.reports],
         }

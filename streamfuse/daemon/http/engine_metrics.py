@@ -36,6 +36,7 @@ RATINGS = {
     "bias": ("source_bias", "A source's steady offset, in the attribute's unit."),
     "lag_seconds": ("source_lag_seconds", "How long a source takes to report an update."),
     "miss_rate": ("source_miss_ratio", "The share of updates that a source never reports."),
+    "skew_seconds": ("source_skew_seconds", "How far a source's clock is ahead of the others'."),
     "reports": ("source_reports", "Reports that a source's rating has seen."),
 }
 LEARNING = {

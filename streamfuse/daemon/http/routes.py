@@ -92,7 +92,7 @@ class Routes(MetricsHandler):
         limit = query.get("limit", str(DEFAULT_SOURCES))
         if not (limit.isdecimal() and len(limit) < 10):
             raise RefusedError(HTTPStatus.BAD_REQUEST, "limit must be a whole number below a billion")
-        return self._ask(lambda fuser: answers.sources(fuser, int(limit), query.get("attribute")))
+        return answers.sources(self._ask, int(limit), query.get("attribute"))
 
     def _explanations(self, query: dict[str, str]) -> list[answers.Document]:
         if "entity" not in query:

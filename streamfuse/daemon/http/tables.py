@@ -1,5 +1,6 @@
 """Answers as rows of text, for the page and the terminal alike."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeGuard
 
@@ -16,6 +17,7 @@ FIGURES = {
     "bias",
     "lag",
     "missed",
+    "skew",
     "reports",
     "weight",
     "belief",
@@ -29,6 +31,15 @@ REASONS = {
     "bits": "it has more bits of information to learn from",
     "cross_validation": "it does better on held-out known truths",
     "setting": "the settings say so",
+}
+WITHOUT_WEIGHT = {
+    "outlier": "too far from the others",
+    "stale": "the others have newer reports",
+    "stuck": "it repeats a value that the others have left",
+    "silent": "it has stopped while the others go on",
+    "copier": "it counts as one with the source that it copies",
+    "shadow": "the settings have it rated but not used",
+    "withdrawn": "it has taken its value back",
 }
 
 
@@ -59,6 +70,30 @@ def sources(answer: Document) -> list[Table]:
     return tables
 
 
+def accounts(explanation: Document) -> Table:
+    """Each source's weight in the value, or why it has none."""
+    rows = [
+        {
+            "source": source(account),
+            "says": spelled(account["value"]),
+            "weight": NOTHING if (reason := account["reason"]) else f"{account['weight']:.1%}",
+            "why not": f"{reason} ({WITHOUT_WEIGHT[reason]})" if reason else "",
+        }
+        for account in explanation["sources"]
+    ]
+    return Table("Sources, and their weight in the value", rows)
+
+
+def backing_reports(explanation: Document) -> list[Document]:
+    """The newest update stands for the value, so no report of a source without weight is behind it."""
+    weightless = {account["source"] for account in explanation["sources"] if account["reason"]}
+    newest = len(explanation["updates"]) - 1
+    return [
+        report | {"update": None} if report["update"] == newest and report["source"] in weightless else report
+        for report in explanation["reports"]
+    ]
+
+
 def first_shown(explanation: Document) -> int:
     """The window outlasts its reports. Of the updates before any of them, one is enough to show."""
     backed = (report["update"] for report in explanation["reports"] if report["update"] is not None)
@@ -69,13 +104,13 @@ def window(explanation: Document) -> Table:
     """Each inferred update, newest first, with the reports that are mapped to it."""
     updates, first = explanation["updates"], first_shown(explanation)
     backing: dict[int | None, list[Document]] = {index: [] for index in reversed(range(first, len(updates)))}
-    for report in sorted(explanation["reports"], key=lambda report: report["time"] or 0):
+    for report in sorted(backing_reports(explanation), key=lambda report: report["time"] or 0):
         backing.setdefault(report["update"], []).append(report)
     rows = []
     for index, reports in backing.items():
         update = None if index is None else updates[index]
         head = {
-            "update at": clock(update["time"]) if update else "(no update)",
+            "update at": clock(update["time"]) if update else "(behind none)",
             "true value": estimate(update["value"]) if update else "",
             "belief": share(update["belief"]) if update else "",
         }
@@ -112,6 +147,8 @@ def spelled(value: Any) -> str:
         return "(withdrawn)"
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
     return f"{value:.15g}" if isinstance(value, float) else printable(str(value))
 
 
@@ -120,6 +157,11 @@ def estimate(value: Any) -> str:
     if isinstance(value, float):
         return spelled(round(value, 2) if abs(value) >= 1e4 else float(f"{value:.6g}"))
     return spelled(value)
+
+
+def figure(number: float | None, spell: Callable[[float], str]) -> str:
+    """Of a rating, which has None where there is no evidence yet."""
+    return NOTHING if number is None else spell(number)
 
 
 def share(fraction: float) -> str:
@@ -153,12 +195,13 @@ def _rating(rating: Document) -> dict[str, str]:
     copied = f" of {printable(rating['copies'])}" if rating["copies"] else ""
     return {
         "source": printable(rating["source"]),
-        "reliability": f"{rating['reliability']:.2f}",
+        "reliability": figure(rating["reliability"], "{:.2f}".format),
         "noise": "" if rating["noise"] is None else f"{rating['noise']:.3g}",
         "bias": "" if rating["bias"] is None else f"{rating['bias']:+.2g}",
         "accuracy": "" if rating["accuracy"] is None else share(rating["accuracy"]),
-        "lag": NOTHING if rating["lag_seconds"] is None else duration(rating["lag_seconds"]),
-        "missed": share(rating["miss_rate"]),
+        "lag": figure(rating["lag_seconds"], duration),
+        "missed": figure(rating["miss_rate"], share),
+        "skew": figure(rating["skew_seconds"], duration),
         "reports": f"{rating['reports']:,}",
         "state": rating["state"]
         + (copied if rating["state"] == "copier" else copied and f", copier{copied}"),

@@ -38,7 +38,7 @@ def draw(explanation: Document) -> Timeline | None:
     updates = explanation["updates"][first:]
     reports = [
         report if report["update"] is None else report | {"update": report["update"] - first}
-        for report in explanation["reports"]
+        for report in tables.backing_reports(explanation)
         if report["value"] is not None
     ]
     if not (updates and reports):
