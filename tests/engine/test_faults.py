@@ -222,6 +222,13 @@ def test_the_only_voter_has_all_the_weight(feed, value):
     assert feed.fuser.explain("e").sources[0][::2] == ("s0", 1.0)
 
 
+@pytest.mark.parametrize(("old", "new"), [(7.5, 9.5), ("up", "down")])
+def test_sources_that_have_yet_to_speak_of_a_change_are_not_stuck(feed, old, new):
+    feed.play([dict.fromkeys(feed.sources, old)] * 30)
+    feed.play([dict.fromkeys(feed.majority, new)])
+    assert "stuck" not in reasons(feed.fuser).values() and feed.fused.status != "disputed"
+
+
 @pytest.mark.parametrize("skew", [3600, -3600])
 def test_of_two_sources_whose_clocks_differ_neither_is_silent(feed, skew):
     feed.sources = ["a", "b"]

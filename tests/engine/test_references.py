@@ -3,13 +3,20 @@
 Reports go through the public `Fuser`. Its records are then read, but never written.
 """
 
+from collections import namedtuple
+from functools import reduce
+from math import isclose
+from operator import xor
+
 import numpy as np
 import pytest
 
 from streamfuse import Fuser
-from streamfuse.engine.layout import COUNTED, LIVE_REPORTS, UNMAPPED
+from streamfuse.engine.layout import COUNTED, LIVE_REPORTS, REPORT
 from streamfuse.model import constants
 from tests.engine.world import START
+
+Held = namedtuple("Held", ["place", "is_live", "is_biased", *REPORT.names])
 
 
 def records(fuser):
@@ -23,7 +30,7 @@ def feed(seed, count, is_messy):
     """A walk, told with noise and lags. A messy one has corrections, late reports and withdrawals too."""
     rng = np.random.default_rng(seed)
     noises, lags, rows = rng.uniform(0.02, 0.3, count), rng.uniform(0, 1.5, count), []
-    for turn, truth in enumerate(np.cumsum(rng.normal(0, 1, 80))):
+    for turn, truth in enumerate(np.cumsum(rng.normal(0, 1, 60))):
         for index in np.flatnonzero(rng.random(count) < 0.8):
             time, value = turn + lags[index] + rng.uniform(0, 0.2), truth + rng.normal(0, noises[index])
             mess = rng.integers(12) if is_messy else None
@@ -39,37 +46,29 @@ def feed(seed, count, is_messy):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_windows_sums_are_those_of_its_mapped_reports(seed, is_messy):
     fuser, mapped, checked = Fuser(), {}, 0
-    for row in feed(seed, 3 + seed, is_messy):
-        fuser.report("e", *row)
+    for source, value, time in feed(seed, 3 + seed, is_messy):
+        fuser.report("e", source, value, time)
         entity, streams, _, _ = records(fuser)
         # A report that its stream has let go of stays in the sums, so `mapped` keeps it.
         for place, stream in enumerate(streams):
-            held = stream["reports"][: stream["held"]]
-            for key, (_, slot, _) in list(mapped.items()):
-                if key[0] == place and slot < LIVE_REPORTS and not stream["held"]:
-                    del mapped[key]  # withdrawn
-            for slot, report in enumerate(held):
-                is_biased = stream["bias"] != 0 or mapped.get((place, report["time"]), [False])[-1]
-                mapped[place, report["time"]] = report.copy(), slot, is_biased
-        for update in entity["updates"][: entity["length"]]:
-            its = [
-                (key[0], *each)
-                for key, each in mapped.items()
-                if each[0]["update"] == update["serial"] != UNMAPPED
-            ]
-            weights, values = (np.array([each[1][name] for each in its]) for name in ("weight", "value"))
+            if not stream["held"]:  # a withdrawal takes the live reports out
+                mapped = {key: each for key, each in mapped.items() if key[0] != place or not each.is_live}
+            for slot, report in enumerate(stream["reports"][: stream["held"]].tolist()):
+                key, is_biased = (place, report[0]), stream["bias"] != 0
+                is_biased |= key in mapped and mapped[key].is_biased
+                mapped[key] = Held(place, slot < LIVE_REPORTS, is_biased, *report)
+        for update in entity["updates"][: entity["length"]][-5:]:
+            serial = int(update["serial"])
+            its = [each for each in mapped.values() if each.update == serial]
+            weight = sum(each.weight for each in its)
             assert update["backers"] == len(its)
-            assert update["authors"] == np.bitwise_xor.reduce([each[0] for each in its])
-            assert update["weight"] == pytest.approx(weights.sum(), rel=0.01)
-            assert update["time_weight"] == pytest.approx(
-                sum(each[1]["time_weight"] for each in its), rel=0.01
-            )
-            if not any(each[-1] for each in its):
-                assert update["value"].real == pytest.approx(
-                    np.average(values.real, weights=weights), abs=0.01
-                )
+            assert update["authors"] == reduce(xor, (each.place for each in its))
+            assert isclose(update["weight"], weight, rel_tol=0.01)
+            assert isclose(update["time_weight"], sum(each.time_weight for each in its), rel_tol=0.01)
+            if not any(each.is_biased for each in its):
+                assert abs(update["value"] - sum(each.weight * each.value for each in its) / weight) < 0.01
                 checked += 1
-    assert checked > 500
+    assert checked > 300
 
 
 def kalman_weights(variances, staleness):

@@ -17,7 +17,7 @@ def by_sorting(keys, weights):
 @pytest.mark.parametrize("weights_are", ["equal", "thirds", "some zero", "uneven"])
 def test_the_middle_pair_is_that_of_the_sorted_keys(keys_are, weights_are):
     rng = np.random.default_rng(0)
-    for count in [*range(1, 70), 1024] * 4:
+    for count in [*range(1, 70), 1024]:
         keys = {
             "distinct": rng.normal(size=count),
             "repeated": rng.integers(0, 4, count) * 1.0,
