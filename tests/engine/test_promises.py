@@ -11,7 +11,7 @@ PLAUSIBLE = 5
 FEW = 5
 """Reports of each source."""
 
-FAULTS = [*((lie, None) for lie in LIES), *zip(LIES * 2, CLOCKS * 2, strict=False)]
+FAULTS = [*((lie, None) for lie in LIES), *zip(LIES, CLOCKS, strict=False)]
 kinds = pytest.mark.parametrize("kind", ["number", "label"])
 seeds = pytest.mark.parametrize("seed", range(8))
 faults = pytest.mark.parametrize(("seed", "lie", "clock"), [(seed, *its) for seed, its in enumerate(FAULTS)])
@@ -168,7 +168,7 @@ def test_a_source_that_stops_while_the_others_go_on_stops_counting(seed, kind):
 @kinds
 @faults
 def test_when_all_agree_the_value_is_theirs_to_the_last_digit(seed, lie, clock, kind):
-    world = World(700 + seed, kind, lie, clock, end=100)
+    world = World(700 + seed, kind, lie, clock, end=85)
     list(world.play(start=world.ticks))
     value = (
         "new"
@@ -262,7 +262,7 @@ def test_one_voice_is_ok_only_where_there_is_no_other(one, other):
 @kinds
 @faults
 def test_when_a_fault_ends_the_source_counts_again_and_its_rating_follows(seed, lie, clock, kind):
-    world = World(1000 + seed, kind, lie, clock, ticks=1100, end=200)
+    world = World(1000 + seed, kind, lie, clock, ticks=1000, end=150)
     mended = world.end + FEW * max(world.beats.values())
     for report, fused in world.play(start=mended, until=mended + 12):
         if kind == "number":

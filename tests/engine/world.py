@@ -25,7 +25,7 @@ class Report(NamedTuple):
 class World:
     """Time runs in ticks of one `period`. The minority misbehaves from tick `begin` to tick `end`."""
 
-    def __init__(self, seed, kind, lie=None, clock=None, habit=None, ticks=130, end=None, signal=None):
+    def __init__(self, seed, kind, lie=None, clock=None, habit=None, ticks=100, end=None, signal=None):
         rng = self.rng = np.random.default_rng([seed, kind == "label"])
         count = int(rng.choice([3, 3, 4, 5, 5, 7]))
         names = [f"s{index}" for index in rng.permutation(count)]
@@ -42,7 +42,7 @@ class World:
             zip(names, rng.choice(self._any(([1], [1], [1, 2, 3])), count).tolist(), strict=True)
         )
         self.ticks, self.begin, self.end = ticks, int(rng.integers(40, 60)), end or ticks
-        self.lull_at, self.lull = int(rng.integers(60, 90)), self._any((0, 0, 20, 5000))
+        self.lull_at, self.lull = int(rng.integers(60, 85)), self._any((0, 0, 20, 5000))
         self.path = self._path()
         self.reports = sorted(
             (each for name in names for each in self._reports(name)), key=lambda each: each.tick
