@@ -53,7 +53,7 @@ def test_what_only_a_minority_says_is_never_ok(seed, lie, clock, kind):
 @kinds
 @faults
 def test_a_claim_is_gone_once_the_others_have_answered(seed, lie, clock, kind):
-    world, claims = World(200 + seed, kind, lie, clock), {}
+    world, claims, said = World(200 + seed, kind, lie, clock), {}, {}
     for report, fused in world.play():
         honest = world.honest_values()
         if report.source in world.liars:
@@ -63,9 +63,12 @@ def test_a_claim_is_gone_once_the_others_have_answered(seed, lie, clock, kind):
             # A few misdated reports may be dropped. The claim is then first made by the next.
             is_misdated = clock in ("one ahead", "one in 1970") and report.stamp != world.time(report.tick)
             if is_apart and not is_misdated:
+                if kind == "label" and report.value != said.get(report.source):
+                    claims.pop(report.source, None)  # another label is another claim
                 claims.setdefault(report.source, report.tick)
             else:
                 claims.pop(report.source, None)
+            said[report.source] = report.value
         # A report may tell of a moment up to a beat before, so only one after that is surely an answer.
         answered = min(world.latest[source].tick - world.beats[source] for source in world.honest)
         if claims and answered > max(claims.values()) + 1:
