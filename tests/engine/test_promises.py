@@ -12,6 +12,7 @@ FEW = 5
 """Reports of each source."""
 
 FAULTS = [*((lie, None) for lie in LIES), *zip(LIES, CLOCKS, strict=False)]
+FAULTS += [("offset", "erratic"), ("creep", "erratic"), ("units", "one ahead"), ("drift", "racing")]
 kinds = pytest.mark.parametrize("kind", ["number", "label"])
 seeds = pytest.mark.parametrize("seed", range(8))
 faults = pytest.mark.parametrize(("seed", "lie", "clock"), [(seed, *its) for seed, its in enumerate(FAULTS)])
@@ -265,7 +266,7 @@ def test_one_voice_is_ok_only_where_there_is_no_other(one, other):
 @kinds
 @faults
 def test_when_a_fault_ends_the_source_counts_again_and_its_rating_follows(seed, lie, clock, kind):
-    world = World(1000 + seed, kind, lie, clock, ticks=1000, end=150)
+    world = World(1000 + seed, kind, lie, clock, ticks=1100, end=200)
     mended = world.end + FEW * max(world.beats.values())
     for report, fused in world.play(start=mended, until=mended + 12):
         if kind == "number":
