@@ -16,7 +16,7 @@ import pytest
 
 from streamfuse import AttributeSettings, Fuser, FusionSettings
 from streamfuse.analysis.simulate import SourceProfile, simulate
-from streamfuse.daemon.http import access, engine_metrics, routes, server, tables
+from streamfuse.daemon.http import access, engine_metrics, routes, server, tables, timeline
 from streamfuse.daemon.http.settings import HttpSettings
 
 ENTITY = """<img src=x onerror="document.title='ran'">'&[bold]/?#\x1b[2J"""
@@ -204,6 +204,19 @@ def test_a_report_without_weight_is_not_behind_the_value():
     rows = tables.window(window).rows
     assert [(row["true value"], row["source"]) for row in rows] == [("4", "used"), ("", "trial")]
     assert rows[1]["update at"] == "(behind none)"
+
+
+def test_a_source_that_stopped_long_ago_does_not_stretch_the_timeline():
+    window = {
+        "fused": {"low": 3.0},
+        "updates": [{"time": 9_000.0, "value": 4.0, "belief": 1.0}],
+        "reports": [
+            {"source": "gone", "time": 1.0, "value": 4.0, "update": None},
+            {"source": "used", "time": 9_060.0, "value": 4.0, "update": 0},
+        ],
+        "sources": [{"source": "used", "reason": None}, {"source": "gone", "reason": "silent"}],
+    }
+    assert timeline.draw(window).time_ticks[0][1] == "02:30:00"
 
 
 def test_a_source_without_evidence_has_no_figures(monitor, streamfuse):

@@ -36,10 +36,12 @@ def draw(explanation: Document) -> Timeline | None:
     """None if there is nothing to draw."""
     first = tables.first_shown(explanation)
     updates = explanation["updates"][first:]
+    # The old reports of a source that has stopped would squeeze the rest into a corner.
+    stopped = {each["source"] for each in explanation["sources"] if each["reason"] == "silent"}
     reports = [
         report if report["update"] is None else report | {"update": report["update"] - first}
         for report in tables.backing_reports(explanation)
-        if report["value"] is not None
+        if report["value"] is not None and (report["update"] is not None or report["source"] not in stopped)
     ]
     if not (updates and reports):
         return None
