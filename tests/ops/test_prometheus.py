@@ -86,7 +86,9 @@ def test_the_dashboard_and_the_alerts_run_on_what_the_daemon_serves(program, dae
     for selector in set(re.findall(r"\b(?:streamfuse|process)_\w+", " ".join(panels + alerts))):
         assert prometheus(selector), f"no metric {selector}"
     sources = {series["metric"]["source"] for series in prometheus("streamfuse_source_reliability_ratio")}
-    assert sources == {ODD_SOURCE, *(f"source-{n}" for n in range(8))}
+    assert sources == {f"source-{n}" for n in range(8)}, "one report is no evidence"
+    counted = {series["metric"]["source"] for series in prometheus("streamfuse_source_reports")}
+    assert counted == {ODD_SOURCE, *sources}
 
     text = daemon.get("/metrics")
     linted = subprocess.run(
