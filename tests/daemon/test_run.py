@@ -119,7 +119,8 @@ def test_features_and_truths_change_ratings_and_values_while_it_runs(start_daemo
         return np.mean([fused.get(f"e{n}", {}).get("value") == f"right{n}" for n in range(100, 300)])
 
     def reliability(source):
-        return traffic.latest(f"{name}.ratings").get(source, {}).get("reliability", np.nan)
+        rated = traffic.latest(f"{name}.ratings").get(source, {}).get("reliability")
+        return np.nan if rated is None else rated
 
     wait_until(lambda: len(traffic.latest(f"{name}.fused")) == 300)
     assert right_share() < 0.5

@@ -140,12 +140,13 @@ def test_state_of_a_newer_release_is_never_overwritten(daemon, traffic, name, mo
     traffic.send(f"{name}.reports", [report("b")])
 
     def stored():
-        return [each.value() for part in ("state", "trust") for each in traffic.read(f"{name}.{part}")]
+        records = (each for part in ("state", "trust") for each in traffic.read(f"{name}.{part}"))
+        return {(each.topic(), each.partition(), each.offset()): each.value() for each in records}
 
     before = stored()
     with pytest.raises(UserError, match="has format 3, and this release reads 2"), daemon():
         pass
-    assert stored() == before != []
+    assert stored() == before != {}
 
 
 def test_it_names_the_topics_that_are_missing_or_unsafe(daemon, traffic, name):

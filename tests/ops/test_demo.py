@@ -62,6 +62,14 @@ def test_a_frame_fits_the_terminal_and_shows_a_guest_as_text(seconds, width, hei
     assert lines[-2] == "Yours: [/]\\x1b[2J is on (ok)"
 
 
+def test_a_figure_without_evidence_is_a_dash():
+    scores, console = played(1), Console(file=io.StringIO(), width=80)
+    unknown = dict.fromkeys(("noise", "lag_seconds", "miss_rate", "reliability"))
+    scores.take_rating({"source": "quick", "state": "new", **unknown})
+    console.print(view.sources(scores))
+    assert re.search(r"^quick .*(–.*){4}new", console.file.getvalue(), re.MULTILINE)
+
+
 def test_a_step_is_drawn_as_one_joined_line():
     assert chart({"": [0, 0, 1, 1]}, 0, 1, width=2, height=1).plain == "⣀⡏"
 
