@@ -1,5 +1,6 @@
 import gzip
 import json
+import logging
 import os
 import pty
 import subprocess
@@ -34,6 +35,12 @@ def parsed(text):
 
 def seconds(fused):
     return datetime.fromisoformat(fused["time"]).timestamp()
+
+
+@pytest.fixture(autouse=True)
+def own_log_handlers(monkeypatch):
+    """The command logs to a stream that is closed when it ends, which later tests must not inherit."""
+    monkeypatch.setattr(logging.root, "handlers", logging.root.handlers.copy())
 
 
 @pytest.fixture
