@@ -19,6 +19,7 @@ from streamfuse.engine.layout import (
 )
 from streamfuse.engine.lessons import corrected, noise_in_units, window_share
 from streamfuse.engine.sureness import half_width, label_confidence
+from streamfuse.engine.window.values import noise_of
 from streamfuse.kinds.geometry import distance, offset
 from streamfuse.model.constants import AGREEMENT, DISPUTE, NEWS_CONFIDENCE, NEWS_WIDTH, PRECISION, SOFTNESS
 from streamfuse.model.jit import Record, kernel
@@ -44,6 +45,8 @@ def _backs(scene: Scene, stream: Record, value: complex, doubt: float) -> bool:
         )
     else:
         noise = noise_in_units(scene, source)
+        if scene.entity.length:  # the poll takes a source's lag for noise, and a late source confirms nothing
+            noise = min(noise, max(noise_of(source) * scene.entity.scale, doubt))
     return bool(stream.standing == COUNTED and gap <= AGREEMENT * math.sqrt(noise * noise + doubt * doubt))
 
 

@@ -191,6 +191,7 @@ def _add_ratings(catalog: Catalog, rated: Sources, rows: Ids, ids: Ids, side: Si
         "noise": noise,
         "wrong": 1 - accuracy,
         "lag": rated.lag_seconds[rows],
+        "lateness": rated.lag_seconds[rows],
         "jitter": rated.lag_seconds[rows],
         "miss": rated.miss_rate[rows],
         "error": rated.noise[rows],

@@ -13,6 +13,7 @@ from streamfuse.kinds.geometry import offset, size
 from streamfuse.model.centre import middle_pair
 from streamfuse.model.constants import (
     DISTANCE_ROOM,
+    ENTITY_MEMORY,
     JUMP_ROOM,
     MOST_CHANGES,
     MOVEMENT_ROOM,
@@ -24,6 +25,7 @@ from streamfuse.model.densities import student
 from streamfuse.model.jit import Record, kernel
 from streamfuse.model.priors import listed_step_density
 from streamfuse.sources.lags import delay_of
+from streamfuse.sources.means import learn
 from streamfuse.sources.records import CLASSES, NOBODY
 
 NEVER = -1e300
@@ -97,7 +99,35 @@ def _breaks_priors(scene: Scene, stream: Record) -> bool:
 
 
 @kernel
-def draw_fence(scene: Scene, changed: int) -> None:
+def _weigh_dissent(scene: Scene, changed: int, learning: bool) -> None:
+    """Where most sources agree to the last digit, one that differs is either first or wrong. Its record says which."""
+    agreeing = total = 0.0
+    for vote in scene.votes[: scene.work.voters]:
+        agreeing, total = agreeing + vote.share * (vote.distance == 0), total + vote.share
+    for vote in scene.votes[: scene.work.voters]:
+        stream = scene.streams[vote.stream]
+        source, has_changed = scene.sources[stream.source], vote.stream == changed
+        if (
+            stream.dissent
+            and learning
+            and (vote.distance == 0 if has_changed else abs(vote.distance / stream.dissent - 1) > 0.5)
+        ):
+            learn(source.borne_out, not has_changed and vote.distance < stream.dissent, 1.0, ENTITY_MEMORY)
+            stream.dissent = 0.0
+        if has_changed:
+            stream.dissent = vote.distance if stream.has_agreed and 2 * agreeing > total else 0.0
+        stream.has_agreed = vote.distance == 0 or (stream.has_agreed and not has_changed)
+        if (
+            vote.distance
+            and 2 * agreeing > total
+            and source.borne_out.value < 0.5
+            and stream.standing == COUNTED
+        ):
+            stream.standing = LEFT_BEHIND if stream.has_agreed else OUTLIER
+
+
+@kernel
+def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
     """Give each live stream its standing. `changed` is the one whose value has just changed, if any."""
     entity, work, is_label = scene.entity, scene.work, scene.attribute.is_label
     _find_centre(scene)
@@ -130,3 +160,5 @@ def draw_fence(scene: Scene, changed: int) -> None:
             stream.standing = (
                 OUTLIER if stream.is_claim else STUCK if stream.repeats >= STUCK_REPEATS else LEFT_BEHIND
             )
+    if not is_label:
+        _weigh_dissent(scene, changed, learning)

@@ -2,11 +2,12 @@
 
 import math
 
-from streamfuse.engine.layout import COUNTED, SHADOW, STUCK, Scene
+from streamfuse.engine.layout import COUNTED, OUTLIER, SHADOW, STUCK, Scene
 from streamfuse.engine.referee import judge, spin
 from streamfuse.engine.window.values import noise_of, wrong_share
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.constants import (
+    BLIP_BEATS,
     ENTITY_MEMORY,
     LEAST_JUDGE_VARIANCE,
     MEMORY,
@@ -16,6 +17,7 @@ from streamfuse.model.constants import (
     REPORTER_BLAME,
     RIGHT_WITHIN,
     SURVEY_REPORTS,
+    WENT,
 )
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.biases import learn_bias
@@ -92,12 +94,14 @@ def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
 
 
 @kernel
-def _rate(scene: Scene, stream: Record) -> None:
+def _rate(scene: Scene, stream: Record, was_outlier: bool) -> None:
     entity, source = scene.entity, scene.sources[stream.source]
     learn(source.skew, stream.skew - stream.behind, 1.0, ENTITY_MEMORY)
     learn(source.stuck, stream.standing == STUCK, 1.0, ENTITY_MEMORY)
     if stream.beat.samples:
         learn(source.beat, stream.beat.value, 1.0, RATING_MEMORY)
+    if entity.length and source.lag.samples:
+        learn(source.lateness, source.lag.value - entity.least_delay, 1.0, ENTITY_MEMORY)
     if scene.work.voters < 1 + (stream.standing != SHADOW):  # there is nobody to compare it with
         return
     wrong = window_share(scene) * wrong_share(source)
@@ -105,32 +109,33 @@ def _rate(scene: Scene, stream: Record) -> None:
         right = 1 - wrong - (1 - window_share(scene)) * source.variance / (1 + source.variance)
     else:
         noise, unit = noise_in_units(scene, source), max(entity.scale, entity.spread.value)
-        bias = stream.bias.real + stream.calibration.real
+        bias = stream.calibration.real + (stream.offset.mean.real if was_outlier else stream.bias.real)
         right = (1 - wrong) * chance_within(RIGHT_WITHIN * unit, noise, bias) if noise else 1.0
-        if stream.standing != COUNTED and stream.standing != SHADOW:
-            bias = stream.offset.mean.real
         learn(source.error, noise, 1.0, RATING_MEMORY)
         learn(source.offset, bias, 1.0, RATING_MEMORY)
         learn(source.unit, unit, 1.0, RATING_MEMORY)
-    is_outside = stream.standing != COUNTED and stream.standing != SHADOW
-    learn(source.agreed.right, 0.0 if is_outside else right, 1.0, RATING_MEMORY)
+    learn(source.agreed.right, 0.0 if was_outlier else right, 1.0, RATING_MEMORY)
     estimate_reliability(source, scene.attribute)
 
 
 @kernel
-def learn_from_report(scene: Scene, stream: Record, gap: float, learning: bool) -> None:
-    """After the fence is drawn, while the estimates are still the old ones. `gap` is the time since its last."""
+def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: bool, learning: bool) -> None:
+    """After the fence is drawn, while the estimates are still the old ones. `gap` is the time since its last.
+
+    The first to tell of a crash is an outlier for a moment. So a source is blamed only if its last report stayed one.
+    """
     entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
     if learning and stream.standing == COUNTED:
         # However often a source speaks, and however many copy it, it has one voice.
         voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
         judge(scene, corrected(scene, stream), source.variance + LEAST_JUDGE_VARIANCE, voice, True)
-    _compare_with_two(scene, stream, learning)
+    if was_outlier or stream.standing != OUTLIER:
+        _compare_with_two(scene, stream, learning)
     if not attribute.is_label:
         away = offset(attribute, stream.reports[0].value, entity.value) - stream.calibration
         learn_bias(entity, stream, away - scene.work.centre)
     if learning and (source.reports < MEMORY or spin(entity) * SURVEY_REPORTS < 1):
-        _rate(scene, stream)
+        _rate(scene, stream, was_outlier)
 
 
 @kernel
@@ -158,14 +163,13 @@ def look_for_copies(scene: Scene, index: int) -> None:
         or moved_on >= min(back, distance(attribute, before.value, blip.value))
     ):
         return
-    since, stayed = blip.time - 2 * scene.entity.beat, 0
+    since, stayed, went = blip.time - BLIP_BEATS * scene.entity.beat, 0, 0
     for vote in scene.votes[: scene.work.voters]:
         other = scene.streams[vote.stream]
         vote.weight = _least_distance(scene, other, blip.value, since)
-        if 0 < vote.weight < back / 2:
-            return
+        went += 0 < vote.weight < back * WENT
         stayed += distance(attribute, other.reports[0].value, now.value) < 0.75 * vote.weight
-    if stayed >= 2:
+    if stayed >= 2 and stayed > 2 * went:
         for vote in scene.votes[: scene.work.voters]:
             witness(scene.sources, stream.source, scene.streams[vote.stream].source, vote.weight == 0)
         name_origin(scene.sources, stream.source)

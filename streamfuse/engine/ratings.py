@@ -47,7 +47,7 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
         "accuracy": np.where(
             is_rated, np.where(is_label, sources["reliability"], sound).clip(0, 1), math.nan
         ),
-        "lag_seconds": _learned(sources["lag"]).clip(0),
+        "lag_seconds": _learned(sources["lateness"]).clip(0),
         "miss_rate": _learned(sources["miss"]).clip(0, 1),
     }
 

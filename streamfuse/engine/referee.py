@@ -4,6 +4,7 @@ import math
 
 from streamfuse.engine.layout import COUNTED, Scene
 from streamfuse.kinds.geometry import distance, moved, offset
+from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import EARLIER_BEATS, MEMORY, OUTLIER_CLIP, PRECISION, SHARPNESS
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.means import learn
@@ -119,4 +120,7 @@ def decide(scene: Scene) -> None:
         away = min(max(offset(attribute, entity.estimates[estimator], entity.value).real, low), high)
         entity.estimates[estimator] = moved(attribute, entity.value, complex(away))
         blend += attribute.shares[estimator] * away
+        scene.keys[estimator], scene.weights[estimator] = away, attribute.shares[estimator]
+    if not entity.has_fraction:  # halfway between two scores is no score
+        blend = lower_median(scene.keys, scene.weights, len(ESTIMATORS))
     entity.value = _rounded(scene, min(max(blend, low), high))

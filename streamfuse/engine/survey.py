@@ -31,7 +31,7 @@ def _median(scene: Scene, measure: int) -> float:
 @kernel
 def _survey_lags(scene: Scene) -> None:
     entity = scene.entity
-    least_lag, haste, leads, delays = math.inf, 1e-300, 1e-300, 0.0
+    least_lag, haste, leads, lags = math.inf, 1e-300, 1e-300, 0.0
     for vote in scene.votes[: scene.work.voters]:
         source = source_of(scene, vote)
         if source.jitter.prior > 0:
@@ -39,12 +39,12 @@ def _survey_lags(scene: Scene) -> None:
                 least_lag, entity.least_delay = source.lag.value, source.lag.value - source.jitter.value
             reports = vote.share * (1 - source.miss.value)
             haste += reports / jitter_of(source, entity.pace)
-            leads, delays = (
-                leads + reports * source.lead.value,
-                delays + reports * source.lead.value * delay_of(source),
+            leads += reports * source.lead.value
+            lags += (
+                reports * source.lead.value * (delay_of(source) + FIRST_WAIT * jitter_of(source, entity.pace))
             )
     entity.first_wait = min(LEAD_WAIT / haste, entity.pace)
-    entity.first_lag = max(delays / leads - entity.least_delay, 0.0) + FIRST_WAIT * entity.first_wait
+    entity.first_lag = max(lags / leads - entity.least_delay, 0.0)
     if entity.truth >= 0:  # known truths are never late, so lags start from them
         entity.least_delay = 0.0
 

@@ -5,7 +5,7 @@ import math
 from streamfuse.engine.clock import advance, correct_clocks, start_afresh, was_misdated
 from streamfuse.engine.fence import draw_fence
 from streamfuse.engine.hold import hold_late, hold_newest
-from streamfuse.engine.layout import Scene
+from streamfuse.engine.layout import OUTLIER, STUCK, Scene
 from streamfuse.engine.lessons import learn_from_report, look_for_copies
 from streamfuse.engine.poll import take_poll
 from streamfuse.engine.referee import ESTIMATORS, decide, keep_earlier
@@ -61,9 +61,10 @@ def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: fl
     if stream.behind > entity.least_beat:
         correct_clocks(scene)
     keep_earlier(entity)
-    draw_fence(scene, index if has_changed else NOBODY)
+    was_outlier = stream.standing in (OUTLIER, STUCK)
+    draw_fence(scene, index if has_changed else NOBODY, learning)
     if not math.isnan(gap):
-        learn_from_report(scene, stream, gap, learning)
+        learn_from_report(scene, stream, gap, was_outlier, learning)
         if learning and has_changed:
             look_for_copies(scene, index)
     take_poll(scene, elapsed)

@@ -105,7 +105,7 @@ LEAST_LEAD = 0.005
 """The chance that a source is the first to tell of an update is never taken to be less."""
 LEAD_WAIT = 2.0
 """First reports wait this many times as long as exponential lags would have it: the quickest often miss."""
-LAG_ANCHOR = 0.1
+LAG_ANCHOR = 0.3
 """Of the quickest source's delay, which each lesson takes off. Nothing else says where lags start from."""
 PROBED_LAGS = (0.0, 0.3, 0.7, 1.2, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
 """Paces, up to the window's length."""
@@ -126,7 +126,7 @@ SOFTNESS = 0.02
 
 COPYING = 0.85
 """The share of its mistakes that a source must have in common with one other to be its copier."""
-LEAST_MISTAKES = 10.0
+LEAST_MISTAKES = 6.0
 """Mistakes that must be seen first. Independent sources share a few by chance."""
 MISTAKE_MEMORY = 50.0
 """Mistakes. A source that stops copying is cleared after about eight of its own."""
@@ -139,7 +139,7 @@ DISPUTE = 0.75
 """A value is disputed when those against it weigh this share of those for it."""
 COVERAGE = 0.9
 """The chance that an interval holds the truth."""
-UNSEEN_DELAY = 0.05
+UNSEEN_DELAY = 0.02
 """Paces. Even the quickest source is taken to be this late, since a delay that all share cannot be measured."""
 RIGHT_WITHIN = 0.5
 """Scales. A number this near the truth is right, for `reliability`."""
@@ -149,3 +149,5 @@ NEWS_WIDTH, NEWS_CONFIDENCE = 0.25, 0.03
 """A value is published again when its interval changes by this share, or its confidence by this much."""
 NOISE_MEMORY = 300.0
 FIRST_WAIT = 0.5
+BLIP_BEATS = 1.0
+WENT = 0.33

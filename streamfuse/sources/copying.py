@@ -18,7 +18,7 @@ def witness(sources: Table, mistaken: int, other: int, is_shared: bool) -> None:
         if suspect.source == NOBODY or suspect.shared + 2 < COPYING * suspect.mistakes:
             free = slot
     if is_shared and free != NOBODY and other < mistaken:
-        suspects[free].source, suspects[free].shared, suspects[free].mistakes = other, 0.0, 0.0
+        suspects[free].source, suspects[free].shared, suspects[free].mistakes = other, 1.0, 1.0
 
 
 @kernel

@@ -50,19 +50,19 @@ def learn_lag(source: Record, entity: Record, lag: float, doubt: float) -> None:
 
 
 @kernel
-def restart_if_slower(source: Record, pace: float) -> None:
+def restart_if_slower(source: Record, pace: float, least_delay: float) -> None:
     """EMA can settle on taking a slow source for a quick and noisy one. Its probes show when it has."""
     errors, best, present = source.probe_errors, 0, 0
     for probe in range(len(PROBED_LAGS)):
         best = probe if errors[probe] < errors[best] else best
-        present = probe if PROBED_LAGS[probe] * pace <= source.lag.value else present
+        present = probe if PROBED_LAGS[probe] * pace <= source.lag.value - least_delay else present
     lag, error = (
         PROBED_LAGS[best] * pace,
         min(errors[present], errors[min(present + 1, len(PROBED_LAGS) - 1)]),
     )
     is_clear = source.probes > LEAST_PROBES and errors[best] < error * (1 - 1 / math.sqrt(source.probes))
-    if is_clear and lag > 1.5 * source.lag.value + pace:
-        restart(source.lag, lag, LEAST_PROBES)
+    if is_clear and lag > 1.5 * (source.lag.value - least_delay) + pace / 2:
+        restart(source.lag, least_delay + lag, LEAST_PROBES)
         restart(source.jitter, lag / 2, LEAST_PROBES)
         restart(source.lead, LEAST_LEAD, LEAST_PROBES)
         for mean in (source.noise, source.miss, source.wrong):

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamfuse.model.constants import (
     COLLAPSE,
-    WILD_RUN,
     ENTITY_MEMORY,
     MEMORY,
     NOISE_MEMORY,
     OUTLIER_CLIP,
+    WILD_RUN,
     YOUNG_MEMORY,
     YOUTH,
 )

@@ -34,6 +34,8 @@ UNLIKE = 1e6
 
 NO_PRIOR = (0.0, 1e-6)
 SOURCE_PRIORS = {
+    # For the fence:
+    "borne_out": (0.75, 1.0),  # the share of its departures from an exact majority that the majority followed
     # For the poll:
     "log_variance": (0.0, 0.1),  # of a fresh report, in squared spreads
     # For the window:
@@ -47,6 +49,7 @@ SOURCE_PRIORS = {
     "error": NO_PRIOR,
     "offset": NO_PRIOR,
     "unit": NO_PRIOR,  # the scale of the entities that it reports on
+    "lateness": NO_PRIOR,  # its lag, beyond the delay of the quickest source
     "skew": NO_PRIOR,  # how far its clock is ahead
     "beat": NO_PRIOR,
     "stuck": NO_PRIOR,

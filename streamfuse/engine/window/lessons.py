@@ -19,7 +19,7 @@ def probe_lags(scene: Scene, stream: Record) -> None:
         scene.sources[stream.source],
         stream.reports[min(stream.held - 1, 1)],
     )
-    told = report.time - stream.skew - min(max(entity.least_delay, 0.0), entity.pace)
+    told = report.time - stream.skew - entity.least_delay
     place, source.probes = entity.length - 1, min(source.probes + 1, int(RATING_MEMORY))
     for probe in range(len(PROBED_LAGS)):
         while place > 0 and entity.updates[place].time > told - PROBED_LAGS[probe] * entity.pace:
@@ -28,7 +28,7 @@ def probe_lags(scene: Scene, stream: Record) -> None:
             distance(scene.attribute, report.value, entity.updates[place].value) / entity.scale, OUTLIER_CLIP
         )
         source.probe_errors[probe] += (error - source.probe_errors[probe]) / source.probes
-    restart_if_slower(source, entity.pace)
+    restart_if_slower(source, entity.pace, entity.least_delay)
 
 
 @kernel
