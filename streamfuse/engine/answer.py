@@ -25,47 +25,45 @@ from streamfuse.model.constants import AGREEMENT, DISPUTE, NEWS_CONFIDENCE, NEWS
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.records import NOBODY
 
+BACKS, UNCLEAR, DIFFERS = 0.0, 0.5, 1.0
+"""A source's stance on the value."""
 OVERRULED = 0.25
 """What is left of a label's weight, as an alternative, once the others have answered against it."""
 
 
 @kernel
-def _backs(scene: Scene, stream: Record, value: complex, doubt: float) -> bool:
-    attribute, source = scene.attribute, scene.sources[stream.source]
-    gap = min(
-        distance(attribute, corrected(scene, stream), value),
-        distance(attribute, stream.reports[0].value, value),
-    )
-    if attribute.is_label or gap == 0:
-        return gap == 0
+def _stance(scene: Scene, stream: Record, value: complex, doubt: float) -> float:
+    attribute, source, entity = scene.attribute, scene.sources[stream.source], scene.entity
+    gap = distance(attribute, stream.reports[0].value, value)
+    if gap == 0 or attribute.is_label or stream.standing != COUNTED:
+        return BACKS if gap == 0 else DIFFERS
     if attribute.is_static:
-        gap, noise = (
-            gap - abs(source.facts.bias) * scene.entity.scale,
-            source.facts.noise * scene.entity.scale,
-        )
-    else:
-        noise = noise_in_units(scene, source)
-        if scene.entity.length:  # the poll takes a source's lag for noise, and a late source confirms nothing
-            noise = min(noise, max(noise_of(source) * scene.entity.scale, doubt))
-    return bool(stream.standing == COUNTED and gap <= AGREEMENT * math.sqrt(noise * noise + doubt * doubt))
+        is_near = gap / entity.scale <= abs(source.facts.bias) + AGREEMENT * source.facts.noise
+        return BACKS if is_near else DIFFERS
+    gap, noise = min(gap, distance(attribute, corrected(scene, stream), value)), noise_in_units(scene, source)
+    if gap > AGREEMENT * math.hypot(noise, doubt):
+        return DIFFERS
+    # The poll takes a source's lag for noise. A source that is only late confirms nothing.
+    return (
+        UNCLEAR
+        if entity.length and gap > AGREEMENT * math.hypot(noise_of(source) * entity.scale, doubt)
+        else BACKS
+    )
 
 
 @kernel
 def _list_votes(scene: Scene, value: complex) -> float:
-    """List the live streams, with a `distance` of 0 for those that back the value. Returns since when they have."""
-    entity, count, index, since = scene.entity, 0, scene.entity.newest, math.inf
-    doubt = (
-        0.0
-        if scene.attribute.is_label
-        else scene.entity.spread.value * math.sqrt(entity.poll_variance) * (1 - window_share(scene))
-    )
-    for _ in range(entity.listed):
+    """List the live streams, each with its stance as its `distance`. Returns since when the value has been backed."""
+    entity, count, index, since, doubt = scene.entity, 0, scene.entity.newest, math.inf, 0.0
+    if not scene.attribute.is_label:
+        doubt = entity.spread.value * math.sqrt(entity.poll_variance) * (1 - window_share(scene))
+    while index != NOBODY:
         stream = scene.streams[index]
         if stream.standing < SILENT:
             vote, count = scene.votes[count], count + 1
             vote.stream, vote.share, vote.weight = index, stream.share, stream.weight
-            vote.distance = not _backs(scene, stream, value, doubt)
-            if vote.distance == 0:
+            vote.distance = _stance(scene, stream, value, doubt)
+            if vote.distance == BACKS:
                 lag = window_share(scene) * scene.sources[stream.source].lag.value
                 since = min(since, stream.reports[0].time - stream.skew - max(lag, 0.0))
         index = stream.older
@@ -89,14 +87,17 @@ def _rank(ranking: Record, length: int, scores: Record, id: int, score: float, s
 def _status(scene: Scene, answer: Record) -> int:
     """Also names the backers, and stretches a disputed number's interval over those against it."""
     attribute, backing, against, live, low, high = scene.attribute, 0.0, 0.0, 0.0, 0.0, 0.0
+    inside = 0.0  # the backers that are inside the fence: a claim is unconfirmed, however many make it
     for vote in scene.votes[: scene.work.voters]:
         stream, live = scene.streams[vote.stream], live + vote.share
         source = scene.sources[stream.source]
         told_of = stream.heard - window_share(scene) * (source.lag.value + AGREEMENT * source.jitter.value)
-        if vote.distance == 0:
-            backing += vote.share
+        if vote.distance == BACKS:
+            backing, inside = backing + vote.share, inside + vote.share * (stream.claimed == math.inf)
             _rank(answer.backers, BACKERS, scene.keys, stream.source, vote.weight, source.reliability)
-        elif attribute.is_static or stream.standing in (OUTLIER, STUCK) or told_of >= answer.since:
+        elif vote.distance == DIFFERS and (
+            attribute.is_static or stream.standing in (OUTLIER, STUCK) or told_of >= answer.since
+        ):
             away = (
                 0.0 if attribute.is_label else offset(attribute, stream.reports[0].value, answer.value).real
             )
@@ -110,7 +111,7 @@ def _status(scene: Scene, answer: Record) -> int:
     # Shares of one family never add up to more than one.
     return (
         OK
-        if math.ceil(backing - 1e-3) >= (attribute.min_sources or min(2, math.ceil(live - 1e-3)))
+        if math.ceil(inside - 1e-3) >= (attribute.min_sources or min(2, math.ceil(live - 1e-3)))
         else UNCONFIRMED
     )
 
@@ -122,7 +123,7 @@ def _spelling(scene: Scene, label: complex) -> complex:
     for vote in scene.votes[: scene.work.voters]:
         value = scene.streams[vote.stream].reports[0].value
         weight = math.inf if value == scene.entity.published.value else vote.weight
-        if vote.distance == 0 and weight > most:
+        if vote.distance == BACKS and weight > most:
             label, most = value, weight
     return label
 
@@ -133,7 +134,9 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
     votes, backing, rest, count = scene.votes[: scene.work.voters], 0.0, 0.0, 0
     for vote in votes:
         standing, label = scene.streams[vote.stream].standing, scene.streams[vote.stream].reports[0].value
-        if vote.distance == 0:
+        if answer.status == DISPUTED and not scene.attribute.is_static:  # then every voice counts alike
+            vote.weight, standing = vote.share, COUNTED
+        if vote.distance == BACKS:
             backing += vote.weight
             continue
         weight, place = (
@@ -154,7 +157,7 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
     if scene.attribute.is_static:
         answer.confidence, unit = scene.entity.confidence, 1.0
     else:
-        answer.confidence, unnamed = label_confidence(scene, backing, rest)
+        answer.confidence, unnamed = label_confidence(scene, backing, rest, answer.status == DISPUTED)
         unit = (1 - answer.confidence) / (rest + unnamed)
     for candidate in scene.candidates[:count]:
         chance = min(candidate.score * unit, 1 - answer.confidence)
@@ -206,10 +209,11 @@ def read_answer(scene: Scene, answer: Record) -> None:
     answer.low, answer.high, answer.confidence = answer.value.real, answer.value.real, 1.0
     if attribute.is_label and not entity.is_known:
         answer.value = _spelling(scene, answer.value)
-        _rank_alternatives(scene, answer)
     elif not entity.is_known:
         _set_interval(scene, answer)
     answer.status = _status(scene, answer)
+    if attribute.is_label and not entity.is_known:
+        _rank_alternatives(scene, answer)
     if entity.is_known:
         answer.status, answer.low, answer.high = OK, answer.value.real, answer.value.real
     if is_carried:

@@ -192,9 +192,14 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
         _note_truth(scene, index, stamp)
     source.heard, entity.carried = max(source.heard, stream.heard), UNPUBLISHED
     entity.is_stale &= source.is_shadow or stream.heard < entity.time
-    if learning and not source.is_truth:
+    source.was_missed = False
+    if learning and not (source.is_truth or source.is_shadow):
         note_speaker(ledger, source.name_hash, stream.heard)
-    _touch(tables, rows.entity[row], max(entity.time, stream.heard))
+    _touch(
+        tables,
+        rows.entity[row],
+        max(entity.time, stream.heard) if source.is_truth or entity.time == -math.inf else entity.time,
+    )
 
 
 @entry

@@ -5,10 +5,11 @@ mending: its reports just count as old.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from streamfuse.engine.layout import CLOCK_SOURCES, Scene
+from streamfuse.engine.layout import CLOCK_SOURCES, SHADOW, Scene
 from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import GONE_BEATS, MEMORY, OUTLIER_CLIP, OVERTAKEN_RUN
 from streamfuse.model.jit import Record, kernel
@@ -16,16 +17,20 @@ from streamfuse.model.jit import Record, kernel
 
 @kernel
 def was_misdated(stream: Record, stamp: float) -> bool:
-    """Whether this stamp, which is before the stream's newest, shows that the newest was in the future."""
-    if stream.skew > 0:
-        return bool(stream.heard <= stamp < stream.heard + stream.skew / 2)
-    if stream.held < 2 or not stream.reports[1].until < stamp < stream.reports[0].time:
+    """Whether this stamp, which is before the stream's newest, shows that the newest was in the future.
+
+    It does if the source had leapt ahead, and now goes on from where it was. A replay of older reports does not.
+    """
+    if stream.skew > 0 and stream.heard <= stamp < stream.heard + stream.skew / 2:
+        return True
+    if stream.since_leap > GONE_BEATS or stamp <= stream.leapt_from:
         return False
-    step = stamp - stream.reports[1].until
-    return bool(
-        stream.overtaken + 1 >= OVERTAKEN_RUN
-        and stream.heard - stamp > GONE_BEATS * max(step, stream.beat.value)
+    step, stream.leapt_from, stream.overtaken = (
+        stamp - stream.leapt_from,
+        stamp,
+        min(stream.overtaken + 1, 255),
     )
+    return bool(stream.overtaken >= OVERTAKEN_RUN and stream.reports[0].until - stamp > GONE_BEATS * step)
 
 
 @kernel
@@ -34,7 +39,9 @@ def start_afresh(scene: Scene, stream: Record) -> None:
     entity = scene.entity
     stream.skew, stream.held, stream.heard, newest = 0.0, 0, -math.inf, -math.inf
     for place in range(entity.streams):
-        newest = max(newest, -math.inf if place == entity.truth else scene.streams[place].heard)
+        newest = max(
+            newest, -math.inf if scene.streams[place].standing == SHADOW else scene.streams[place].heard
+        )
     if newest < entity.time:
         entity.time, entity.earlier_until, entity.length = newest, -math.inf, 0
 
@@ -46,8 +53,11 @@ def advance(entity: Record, stream: Record, stamp: float) -> float:
     elapsed = max(time - entity.time, 0.0) if entity.time > -math.inf else 0.0
     stream.skew, stream.behind = stamp - time, max(entity.time - time, 0.0)
     entity.time = max(entity.time, time)
-    entity.activity += min(elapsed, entity.least_beat)
-    stream.joined = time if stream.heard == -math.inf else stream.joined
+    entity.turns, entity.activity = entity.turns + 1, entity.activity + min(elapsed, entity.least_beat)
+    has_leapt = stamp - stream.reports[0].until > GONE_BEATS * (stream.beat.value or math.inf)
+    stream.leapt_from = stream.reports[0].until if has_leapt and stream.since_leap else stream.leapt_from
+    stream.since_leap = 0 if has_leapt else min(stream.since_leap + 1, 255)
+    stream.joined = time if stream.joined == -math.inf else stream.joined
     stream.heard, stream.activity, stream.overtaken = time, entity.activity, 0
     return elapsed
 
@@ -76,7 +86,12 @@ def correct_clocks(scene: Scene) -> None:
 @kernel
 def note_speaker(ledger: Record, name_hash: int, time: float) -> None:
     """Keep the latest time of each of the last few sources to speak."""
-    slot, ledger.turn = 0, ledger.turn + 1
+    # A run of one source takes one turn, so that it cannot outlast the others.
+    slot, ledger.turn, ledger.last_speaker = (
+        0,
+        ledger.turn + (name_hash != ledger.last_speaker or not ledger.turn),
+        name_hash,
+    )
     for place in range(CLOCK_SOURCES):
         if ledger.speakers[place].name_hash == name_hash and ledger.speakers[place].turn:
             slot = place
@@ -92,5 +107,7 @@ def shared_time(ledger: Record) -> float:
     times = np.sort(speakers["time"][speakers["turn"] > max(ledger["turn"] - MEMORY, 0)]).tolist()
     if not times:
         return float(ledger["newest_time"])
-    quartile, median = times[(len(times) - 1) // 4], times[len(times) // 2]
-    return float(min(times[-1], median + OUTLIER_CLIP * (median - quartile)))
+    middle = (len(times) - 1) // 2
+    gaps = sorted(later - earlier for earlier, later in pairwise(times[:-1]))
+    usual_gap = gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else 0.0
+    return float(min(times[-1], times[middle] + OUTLIER_CLIP * (len(times) - middle) * usual_gap))

@@ -52,19 +52,12 @@ def _updates(attribute: Attribute, entity: Record, streams: Table, fused: FusedV
     return list(map(WindowUpdate, times.tolist(), attribute.kind.describe(points), beliefs))
 
 
-def _standings(entity: Record, streams: Table) -> Table:
-    """Sources that were heard too long ago to be listed are left behind."""
-    standings, index = np.where(streams["held"], layout.LEFT_BEHIND, layout.WITHDRAWN), entity["newest"]
-    for _ in range(entity["listed"]):
-        standings[index], index = streams["standing"][index], streams["older"][index]
-    return standings
-
-
 def _weights(catalog: Catalog, entity: Record, streams: Table, is_counted: Table) -> Floats:
     """By the poll and by the newest update, as the referee weighs those. A copier's part goes to its origin."""
     newest = streams["reports"][:, 0]
     is_on_newest = newest["update"] == entity["updates"]["serial"][entity["length"] - 1]
     share = catalog.store.attributes["shares"][entity["attribute"], WINDOW] * bool(entity["length"])
+    share *= bool((is_on_newest & is_counted).any())
     weights = np.zeros(len(streams))
     for part, its in ((1 - share, streams["weight"]), (share, newest["weight"] * is_on_newest)):
         weights += part * its * is_counted / max(float((its * is_counted).sum()), 1e-300)
@@ -84,7 +77,7 @@ def _weights(catalog: Catalog, entity: Record, streams: Table, is_counted: Table
 def explanation(catalog: Catalog, index: int, fused: FusedValue) -> Explanation:
     store, attribute = catalog.store, catalog.attributes[fused.attribute]
     entity, streams = store.entities[index], gather(store.streams, store.streams_of(np.array([index]))[0])
-    updates, standings = _updates(attribute, entity, streams, fused), _standings(entity, streams)
+    updates, standings = _updates(attribute, entity, streams, fused), streams["standing"]
     places = {
         serial: place for place, serial in enumerate(entity["updates"]["serial"][: entity["length"]].tolist())
     }

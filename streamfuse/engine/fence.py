@@ -147,7 +147,10 @@ def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
             continue
         if math.isnan(answered):
             answered = _answered_until(scene)
-            jump = max(jump, NEAR * abs(entity.value.real)) if answered == NEVER else jump
+            jump = max(jump, NEAR * abs(entity.value.real)) if work.voters == 2 else jump
+        stream.repeats = (
+            stream.repeats if stream.claimed < math.inf else 0
+        )  # only those since then show it stuck
         stream.claimed = min(stream.claimed, stream.reports[0].time - stream.skew)
         stream.is_claim |= vote.stream == changed
         if (

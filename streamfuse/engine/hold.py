@@ -86,7 +86,6 @@ def hold_late(scene: Scene, index: int, stamp: float, value: complex) -> bool:
         or (stream.held > 1 and stamp < before.until)
     ):
         return False
-    stream.overtaken = min(stream.overtaken + 1, 255)
     if value == newest.value:
         newest.time = stamp
     elif stream.held > 1 and value == before.value:

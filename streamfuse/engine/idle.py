@@ -55,7 +55,7 @@ def _drop_streams(entity: Record, streams: Table) -> None:
     streams["older"][: len(order)] = [*range(1, len(order)), NOBODY][: len(order)]
     entity["truth"] = order.index(entity["truth"]) if entity["truth"] in order else NOBODY
     entity["newest"], entity["length"] = 0 if order else NOBODY, 0
-    entity["streams"], entity["listed"] = len(order), min(entity["listed"], len(order))
+    entity["streams"] = len(order)
 
 
 def remove_sources(catalog: Catalog, idle: Flags) -> None:

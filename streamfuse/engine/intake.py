@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Column = TypeVar("Column", bound=Sequence[Any] | Floats)
 
-MOST_FIRST_REPORTS = 40 * FIRST_REPORTS
+MOST_FIRST_REPORTS = 8 * FIRST_REPORTS
 """The kind is settled after so many, however few of them tell."""
 FURTHEST_TIME = 253_402_300_800.0
 """The year 10000, in seconds either side of 1970."""

@@ -19,12 +19,11 @@ LIVE_REPORTS = 2
 """A stream's newest reports, whose mappings may still move."""
 UPDATES = 16
 STATES = 2 * UPDATES + 1
-MOST_VOTERS = 64
-"""Of an entity's sources, only so many of the last heard bear on a value that changes."""
 BACKERS, ALTERNATIVES = 5, 3
 CLOCK_SOURCES = 9
 """The last so many sources to speak set the clock that all entities share."""
 
+NO_ESTIMATE = -1.0
 UNMAPPED = 0
 """In place of an update's serial number: the report backs none."""
 OK, UNCONFIRMED, DISPUTED, STALE, UNPUBLISHED = range(5)
@@ -53,6 +52,10 @@ STREAM = np.dtype(
         ("joined", "f8"),
         ("claimed", "f8"),  # since when its value has been outside the fence
         ("activity", "f8"),  # the entity's, when it was last heard
+        (
+            "leapt_from",
+            "f8",
+        ),  # the stamp before its last long gap, or the newest to have come from inside that
         ("skew", "f8"),  # how far its own clock is ahead
         ("behind", "f4"),  # how far its last report was behind the entity's clock
         ("share", "f4"),  # of one voice, which a family shares
@@ -71,7 +74,8 @@ STREAM = np.dtype(
         ("settled", "u2"),  # the update of its last report that is mapped for good
         ("held", "u1"),
         ("repeats", "u1"),
-        ("overtaken", "u1"),  # reports in a row that came after a newer one of its own
+        ("overtaken", "u1"),  # reports in a row from inside that gap
+        ("since_leap", "u1"),  # its reports since that gap
         ("standing", "u1"),
         ("is_claim", "?"),  # it left the fence by a change of its own, and was not left behind
         ("has_agreed", "?"),  # its last value was the centre, to the last digit
@@ -104,10 +108,10 @@ ENTITY = np.dtype(
         ("streams", "i4"),
         ("room", "i4"),
         ("newest", "i4"),  # the stream that was heard last
-        ("listed", "i4"),  # how many from there on have a standing
         ("truth", "i4"),  # the stream of its known truths
         ("attribute", "i4"),
         ("reports", "i8"),
+        ("turns", "i8"),  # the reports that have moved it on
         ("time", "f8"),  # its clock: that of its newest report, less any skew
         ("activity", "f8"),  # the same, but a lull counts as one beat at most
         ("shown_time", "f8"),  # the time that its fused value bears
@@ -117,7 +121,10 @@ ENTITY = np.dtype(
         ("earlier_until", "f8"),
         ("poll_mean", "c16"),
         ("poll_variance", "f4"),  # in squared spreads
-        ("window_variance", "f4"),  # in squared scales; for a label, the chance that it is wrong
+        (
+            "window_variance",
+            "f4",
+        ),  # in squared scales; for a label, the chance that it is wrong; or NO_ESTIMATE
         # Medians over its sources:
         ("beat", "f8"),
         ("scale", "f8"),
@@ -212,7 +219,7 @@ COUNTERS = ("duplicates", "late", "evictions", "alignments", "updates_created")
 SPEAKER = np.dtype([("name_hash", "i8"), ("turn", "i8"), ("time", "f8")])
 LEDGER = np.dtype(
     [
-        *((name, "i8") for name in (*COUNTERS, "streams_used", "touched", "answers", "turn")),
+        *((name, "i8") for name in (*COUNTERS, "streams_used", "touched", "answers", "turn", "last_speaker")),
         ("open_time", "f8"),  # of the reports whose changes have yet to be published
         ("newest_time", "f8"),
         ("speakers", SPEAKER, (CLOCK_SOURCES,)),

@@ -8,11 +8,11 @@ from streamfuse.engine.window.values import noise_of, wrong_share
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.constants import (
     BLIP_BEATS,
+    COLLAPSE,
     ENTITY_MEMORY,
     LEAST_JUDGE_VARIANCE,
     MEMORY,
     OUTLIER_CLIP,
-    PRECISION,
     RATING_MEMORY,
     REPORTER_BLAME,
     RIGHT_WITHIN,
@@ -23,9 +23,12 @@ from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.biases import learn_bias
 from streamfuse.sources.copying import name_origin, witness
 from streamfuse.sources.estimates import chance_within, estimate_reliability
-from streamfuse.sources.means import NORMAL_SIZE, learn, track
+from streamfuse.sources.means import NORMAL_SIZE, learn, restart, track
 from streamfuse.sources.pairs import learn_motion, learn_variance, staleness, surprise
 from streamfuse.sources.records import WINDOW
+
+ROUNDING = 1e-14
+"""Numbers that differ by less than this share are equal."""
 
 
 @kernel
@@ -58,7 +61,7 @@ def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> flo
         stream.standing == COUNTED,
     )
     if not attribute.is_label:
-        if is_counted and gap > PRECISION * entity.spread.value:
+        if is_counted and gap > ROUNDING * abs(entity.value.real):
             track(entity.spread, gap)
         if entity.spread.value == 0:
             return 0.0
@@ -94,16 +97,24 @@ def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
 
 
 @kernel
-def _rate(scene: Scene, stream: Record, was_outlier: bool) -> None:
+def _learn_size(mean: Record, sample: float, unit: float, weight: float) -> None:
+    """A fault can be of any size, so what it leaves in a mean is dropped, and not just faded."""
+    if abs(mean.value) > COLLAPSE * max(abs(sample), unit):
+        restart(mean, sample, 1.0)
+    learn(mean, sample, weight, RATING_MEMORY)
+
+
+@kernel
+def _rate(scene: Scene, stream: Record, was_outlier: bool, weight: float) -> None:
     entity, source = scene.entity, scene.sources[stream.source]
-    learn(source.skew, stream.skew - stream.behind, 1.0, ENTITY_MEMORY)
-    learn(source.stuck, stream.standing == STUCK, 1.0, ENTITY_MEMORY)
-    if stream.beat.samples:
-        learn(source.beat, stream.beat.value, 1.0, RATING_MEMORY)
-    if entity.length and source.lag.samples:
-        learn(source.lateness, source.lag.value - entity.least_delay, 1.0, ENTITY_MEMORY)
     if scene.work.voters < 1 + (stream.standing != SHADOW):  # there is nobody to compare it with
         return
+    learn(source.skew, stream.skew - stream.behind, weight, ENTITY_MEMORY)
+    learn(source.stuck, stream.standing == STUCK, weight, ENTITY_MEMORY)
+    if stream.beat.samples:
+        _learn_size(source.beat, stream.beat.value, 0.0, weight)
+    if entity.length and source.lag.samples:
+        learn(source.lateness, source.lag.value - entity.least_delay, weight, ENTITY_MEMORY)
     wrong = window_share(scene) * wrong_share(source)
     if scene.attribute.is_label:
         right = 1 - wrong - (1 - window_share(scene)) * source.variance / (1 + source.variance)
@@ -111,10 +122,10 @@ def _rate(scene: Scene, stream: Record, was_outlier: bool) -> None:
         noise, unit = noise_in_units(scene, source), max(entity.scale, entity.spread.value)
         bias = stream.calibration.real + (stream.offset.mean.real if was_outlier else stream.bias.real)
         right = (1 - wrong) * chance_within(RIGHT_WITHIN * unit, noise, bias) if noise else 1.0
-        learn(source.error, noise, 1.0, RATING_MEMORY)
-        learn(source.offset, bias, 1.0, RATING_MEMORY)
-        learn(source.unit, unit, 1.0, RATING_MEMORY)
-    learn(source.agreed.right, 0.0 if was_outlier else right, 1.0, RATING_MEMORY)
+        _learn_size(source.error, noise, unit, weight)
+        _learn_size(source.offset, bias, unit, weight)
+        _learn_size(source.unit, unit, unit, weight)
+    learn(source.agreed.right, 0.0 if was_outlier else right, weight, RATING_MEMORY)
     estimate_reliability(source, scene.attribute)
 
 
@@ -133,17 +144,18 @@ def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: boo
         _compare_with_two(scene, stream, learning)
     if not attribute.is_label:
         away = offset(attribute, stream.reports[0].value, entity.value) - stream.calibration
-        learn_bias(entity, stream, away - scene.work.centre)
-    if learning and (source.reports < MEMORY or spin(entity) * SURVEY_REPORTS < 1):
-        _rate(scene, stream, was_outlier)
+        learn_bias(entity, stream, away - scene.work.centre, stream.standing == COUNTED)
+    sampled = 1 if source.reports < MEMORY else SURVEY_REPORTS  # a well-known source is rated on a sample
+    if learning and spin(entity) * sampled < 1:
+        _rate(scene, stream, was_outlier, sampled)
 
 
 @kernel
 def _least_distance(scene: Scene, other: Record, value: complex, since: float) -> float:
     least = distance(scene.attribute, other.reports[0].value, value)
     for slot in range(1, other.held):
-        if other.reports[slot].until >= since:
-            least = min(least, distance(scene.attribute, other.reports[slot].value, value))
+        gap = distance(scene.attribute, other.reports[slot].value, value)
+        least = min(least, gap) if gap == 0 or other.reports[slot].until >= since else least
     return least
 
 
@@ -160,7 +172,7 @@ def look_for_copies(scene: Scene, index: int) -> None:
     if (
         stream.held < 3
         or blip.until > blip.time
-        or moved_on >= min(back, distance(attribute, before.value, blip.value))
+        or moved_on >= max(back, distance(attribute, before.value, blip.value))
     ):
         return
     since, stayed, went = blip.time - BLIP_BEATS * scene.entity.beat, 0, 0

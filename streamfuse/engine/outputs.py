@@ -48,6 +48,9 @@ def fused_values(catalog: Catalog, answers: Table) -> FusedValues:
         for row in np.flatnonzero(answers["is_label"] & answers["has_value"]).tolist():
             fused.confidence[row], fused.alternatives[row] = confidences[row], alternatives[row]
             fused.low[row] = fused.high[row] = None
+    for row in np.flatnonzero((answers["value"].imag != 0) & ~answers["is_label"]).tolist():
+        ends: Any = (fused.low[row], fused.value[row], fused.high[row])  # a whole number that no float holds
+        fused.low[row], fused.high[row] = (ends[1], ends[1]) if ends[0] == ends[2] else (min(ends), max(ends))
     if False in has_value:
         for row in np.flatnonzero(~answers["has_value"]).tolist():
             fused.value[row] = fused.low[row] = fused.high[row] = None

@@ -8,7 +8,7 @@ from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.records import Rating, SourceState
 from streamfuse.engine.store import gather
-from streamfuse.model.constants import GONE_AFTER_ONE_REPORT, STALE_BEATS
+from streamfuse.model.constants import OVERDUE_BEATS
 from streamfuse.model.jit import Table
 from streamfuse.sources.records import NOBODY
 from streamfuse.state.columns import Flags, Floats, picked
@@ -32,6 +32,8 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
     attributes, facts = catalog.store.attributes, sources["facts"]
     is_label, is_static = (attributes[name][sources["attribute"]] for name in ("is_label", "is_static"))
     is_rated = _has_evidence(sources["agreed"]["right"]) | _has_evidence(sources["judged"]["right"])
+    is_foreseen = sources["has_features"] & (sources["lag"]["prior"] > 0)
+    is_rated |= sources["has_features"]  # by the regression, which rests on other sources' records
     fact_scale = np.exp(attributes["facts"]["log_scale"][sources["attribute"]])
     sound = np.where(is_static, facts["right"], 1 - sources["wrong"]["value"])
     of_numbers = {
@@ -47,26 +49,21 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
         "accuracy": np.where(
             is_rated, np.where(is_label, sources["reliability"], sound).clip(0, 1), math.nan
         ),
-        "lag_seconds": _learned(sources["lateness"]).clip(0),
-        "miss_rate": _learned(sources["miss"]).clip(0, 1),
+        "lag_seconds": np.where(
+            is_foreseen & (sources["lateness"]["weight"] == 0),
+            sources["lag"]["value"],
+            _learned(sources["lateness"]),
+        ).clip(0),
+        "miss_rate": np.where(is_foreseen, sources["miss"]["value"], _learned(sources["miss"])).clip(0, 1),
     }
 
 
-def _are_silent(catalog: Catalog, sources: Table, now: float) -> Flags:
-    """Silence is measured by how far most of an attribute's sources have gone on, so a lull silences none."""
-    every = catalog.store.sources[: len(catalog.source_names)]
-    owners, heard = (every[name][~every["is_truth"]] for name in ("attribute", "heard"))
-    counts = np.bincount(owners, minlength=len(catalog.attributes))
-    middles = (np.cumsum(counts) - (counts + 1) // 2)[sources["attribute"]]
-    others, beat = heard[np.lexsort((heard, owners))][middles], _learned(sources["beat"])
+def _are_silent(sources: Table, now: float) -> Flags:
+    """Only entities can tell silence from a lull. But one of them may miss a source that still reports on others."""
     with np.errstate(invalid="ignore"):
-        is_overdue = np.minimum(others, now) - sources["heard"] > STALE_BEATS * beat
-        newest = np.full(len(counts), -math.inf)
-        np.maximum.at(newest, owners, heard)
-        has_gone = (
-            np.minimum(newest[sources["attribute"]], now) - sources["heard"] > GONE_AFTER_ONE_REPORT * beat
+        return np.asarray(
+            sources["was_missed"] & ~(now - sources["heard"] <= OVERDUE_BEATS * _learned(sources["beat"]))
         )
-    return np.asarray(is_overdue | has_gone)
 
 
 def busiest(catalog: Catalog, limit: int | None, attribute: str | None) -> Ids:
@@ -92,7 +89,7 @@ def ratings(catalog: Catalog, ids: Ids, now: float) -> list[Rating]:
     )
     states: dict[SourceState, Flags] = {
         "shadow": sources["is_shadow"],
-        "silent": _are_silent(catalog, sources, now),
+        "silent": _are_silent(sources, now),
         "stuck": sources["stuck"]["value"] > MOSTLY_STUCK,
         "copier": sources["copies"] != NOBODY,
         "new": reports < NEW_FOR,

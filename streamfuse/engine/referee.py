@@ -2,7 +2,7 @@
 
 import math
 
-from streamfuse.engine.layout import COUNTED, Scene
+from streamfuse.engine.layout import COUNTED, NO_ESTIMATE, Scene
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import EARLIER_BEATS, MEMORY, OUTLIER_CLIP, PRECISION, SHARPNESS
@@ -16,7 +16,7 @@ ESTIMATORS = (WINDOW, POLL, SMOOTHED)
 @kernel
 def spin(entity: Record) -> float:
     """A number from 0 to 1 that is spread evenly over an entity's reports, in place of a random one."""
-    return float(entity.reports * 0.6180339887498949 % 1.0)
+    return float(entity.turns * 0.6180339887498949 % 1.0)
 
 
 @kernel
@@ -83,7 +83,7 @@ def _decide_label(scene: Scene) -> None:
             scene.streams[vote.stream].standing == COUNTED and vote.offset == entity.estimates[WINDOW].real
         )
     if not is_allowed:
-        entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], math.nan
+        entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], NO_ESTIMATE
     entity.value = entity.estimates[WINDOW if shares[WINDOW] > shares[POLL] else POLL]
 
 

@@ -2,7 +2,8 @@
 
 import math
 
-from streamfuse.engine.layout import MOST_VOTERS, SHADOW, SILENT, WITHDRAWN, Scene
+from streamfuse.engine.layout import SHADOW, SILENT, WITHDRAWN, Scene
+from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import GONE_AFTER_ONE_REPORT, GONE_BEATS, OVERDUE_BEATS
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.records import NOBODY
@@ -32,13 +33,30 @@ def _has_gone(scene: Scene, stream: Record, beat: float, successor_joined: float
 
 
 @kernel
+def _beat_of(scene: Scene, stream: Record) -> float:
+    return (
+        math.inf if scene.attribute.is_static else float(stream.beat.value or scene.entity.beat or math.inf)
+    )
+
+
+@kernel
+def _silence(scene: Scene, stream: Record) -> None:
+    stream.standing, scene.sources[stream.source].was_missed = SILENT, True
+
+
+@kernel
 def _drop_overdue(scene: Scene) -> None:
-    kept = 0
-    for vote in scene.votes[: scene.work.voters]:
-        if vote.share:
-            scene.votes[kept], kept = vote, kept + 1
+    """Those that most sources have gone on without. A minority that goes on silences nobody."""
+    count, kept = scene.work.voters, 0
+    for place in range(count):
+        scene.keys[place], scene.weights[place] = scene.streams[scene.votes[place].stream].activity, 1.0
+    reached = lower_median(scene.keys, scene.weights, count)
+    for vote in scene.votes[:count]:
+        stream = scene.streams[vote.stream]
+        if reached - stream.activity > OVERDUE_BEATS * _beat_of(scene, stream):
+            _silence(scene, stream)
         else:
-            scene.streams[vote.stream].standing = SILENT
+            scene.votes[kept], kept = vote, kept + 1
     scene.work.voters = kept
 
 
@@ -58,32 +76,27 @@ def _share_among_families(scene: Scene) -> None:
 @kernel
 def call_roll(scene: Scene) -> None:
     """List the live sources in `votes`, the last heard first. Give the others the standing that says why not."""
-    entity, is_static = scene.entity, scene.attribute.is_static
-    count = overdue = entity.listed = 0
-    index, successor_joined, has_families = entity.newest, -math.inf, False
-    while index != NOBODY and (count < MOST_VOTERS or is_static):
-        stream, entity.listed = scene.streams[index], entity.listed + 1
-        source = scene.sources[stream.source]
-        beat = math.inf if is_static else stream.beat.value or entity.beat or math.inf
+    entity, count, has_overdue, has_families = scene.entity, 0, False, False
+    index, successor_joined = entity.newest, -math.inf
+    while index != NOBODY:
+        stream = scene.streams[index]
+        source, beat = scene.sources[stream.source], _beat_of(scene, stream)
         stream.weight, stream.share = 0.0, 1.0
         if not stream.held:
             stream.standing = WITHDRAWN
         elif source.is_shadow or source.is_truth:
             stream.standing = SHADOW
         elif _has_gone(scene, stream, beat, successor_joined):
-            stream.standing = SILENT
+            _silence(scene, stream)
         else:
-            is_overdue = entity.activity - stream.activity > OVERDUE_BEATS * beat
-            scene.votes[count].stream, scene.votes[count].share = index, not is_overdue
-            count, overdue, has_families = count + 1, overdue + is_overdue, has_families or source.has_family
+            scene.votes[count].stream, scene.votes[count].share, count = index, 1.0, count + 1
+            has_overdue |= entity.activity - stream.activity > OVERDUE_BEATS * beat
+            has_families |= source.has_family
             if stream.beat.samples >= GONE_BEATS:
                 successor_joined = max(successor_joined, stream.joined)
         index = stream.older
     scene.work.voters = count
-    if 2 * overdue > count:  # a minority that goes on silences nobody
-        for vote in scene.votes[:count]:
-            vote.share = 1.0
-    elif overdue:
+    if has_overdue:
         _drop_overdue(scene)
     if has_families:
         _share_among_families(scene)

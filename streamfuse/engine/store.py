@@ -65,6 +65,7 @@ class Store:
         self.scratch = layout.new_scratch(most_streams)
         blank = np.zeros(1, layout.STREAM)
         blank["heard"] = blank["reports"]["time"] = blank["reports"]["until"] = -math.inf
+        blank["leapt_from"] = blank["joined"] = -math.inf
         blank["claimed"], blank["standing"] = math.inf, layout.WITHDRAWN
         named = {name: getattr(self, name) for name in Tables._fields[:-2]}
         self.tables = Tables(**named, blank_stream=blank, most_streams=most_streams)

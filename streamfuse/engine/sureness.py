@@ -2,7 +2,7 @@
 
 import math
 
-from streamfuse.engine.layout import COUNTED, Scene
+from streamfuse.engine.layout import COUNTED, NO_ESTIMATE, Scene
 from streamfuse.engine.lessons import window_share
 from streamfuse.engine.window.scores import update_rate
 from streamfuse.engine.window.values import step_of
@@ -67,16 +67,16 @@ def half_width(scene: Scene) -> float:
         if entity.confidence > COVERAGE:
             return 0.0
         return float(INTERVAL * entity.scale / math.sqrt(entity.precision) / scene.attribute.facts.sharpness)
-    share = 0.0 if math.isnan(entity.window_variance) else window_share(scene)
+    share = 0.0 if entity.window_variance == NO_ESTIMATE else window_share(scene)
     by_window = _window_half_width(scene) if share > 0.01 else 0.0
     return share * by_window + ((1 - share) * _poll_half_width(scene) if share < 0.99 else 0.0)
 
 
 @kernel
-def label_confidence(scene: Scene, backing: float, rest: float) -> tuple[float, float]:
+def label_confidence(scene: Scene, backing: float, rest: float, is_disputed: bool) -> tuple[float, float]:
     """Given the weights for the label and for others. Also returns the weight of labels that nobody names."""
     entity, unnamed = scene.entity, 0.25
     confidence = backing / (backing + rest + unnamed)
-    if window_share(scene) > 0.5 and not math.isnan(entity.window_variance):
+    if window_share(scene) > 0.5 and not is_disputed and entity.window_variance != NO_ESTIMATE:
         confidence = (1 - entity.window_variance) * (1 - _unseen_chance(scene))
     return confidence, unnamed

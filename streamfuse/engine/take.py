@@ -56,7 +56,7 @@ def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: fl
     entity.has_value = scene.work.voters > 0
     if not entity.has_value:
         return
-    if stream.beat.samples < BIAS_SAMPLES or entity.reports % SURVEY_REPORTS == 0:
+    if stream.beat.samples < BIAS_SAMPLES or entity.turns % SURVEY_REPORTS == 0:
         survey(scene)
     if stream.behind > entity.least_beat:
         correct_clocks(scene)
@@ -78,7 +78,9 @@ def take(scene: Scene, index: int, stamp: float, value: complex, learning: bool)
     """Take a report or a known truth that is no duplicate. Returns whether it is its stream's newest."""
     entity, stream = scene.entity, scene.streams[index]
     source, has_value = scene.sources[stream.source], not math.isnan(value.real)
-    if stamp < stream.reports[0].until and was_misdated(stream, stamp) and not source.is_truth:
+    if stamp < stream.reports[0].until and (
+        stamp >= entity.time if source.is_truth else was_misdated(stream, stamp)
+    ):
         start_afresh(scene, stream)
         stream.reports[0].until = -math.inf
     is_newest, gap, elapsed = stamp >= stream.reports[0].until, math.nan, 0.0
@@ -90,8 +92,8 @@ def take(scene: Scene, index: int, stamp: float, value: complex, learning: bool)
             return False
         has_changed = True
     else:
-        if source.is_truth:
-            stream.heard = stamp
+        if source.is_truth or source.is_shadow:  # neither moves the entity's clock
+            stream.heard, gap = stamp, 0.0 if source.is_shadow and has_value else math.nan
         else:
             gap = stamp - stream.reports[0].until if has_value else math.nan
             elapsed = advance(entity, stream, stamp)

@@ -31,7 +31,7 @@ def _form(value: Value) -> str | None:
 
 
 def tell_kind(values: Iterable[Value]) -> tuple[KindName | None, int]:
-    """The kind of most of these values, or None in a tie; and how many of them tell."""
+    """The kind of most of these values, or None in a tie; and how many of them tell for good: "0" may yet be rainfall."""
     forms = Counter(filter(None, map(_form, values)))
     labels = forms["word"] + forms["boolean"] + forms["code"]
     if forms["code"]:  # beside 02134, 90210 is a code too
@@ -39,4 +39,6 @@ def tell_kind(values: Iterable[Value]) -> tuple[KindName | None, int]:
     if not (forms["number"] or forms["digits"]):  # beside true, 1 is a boolean too
         labels += forms["bit text"] + (forms["bit"] if forms["boolean"] else 0)
     numbers = forms.total() - labels
-    return None if numbers == labels else "number" if numbers > labels else "label", forms.total()
+    return None if numbers == labels else "number" if numbers > labels else "label", forms.total() - forms[
+        "bit text"
+    ]

@@ -148,6 +148,7 @@ PRECISION = 0.001
 NEWS_WIDTH, NEWS_CONFIDENCE = 0.25, 0.03
 """A value is published again when its interval changes by this share, or its confidence by this much."""
 NOISE_MEMORY = 300.0
-FIRST_WAIT = 0.5
-BLIP_BEATS = 1.0
+FIRST_WAIT = 0.4
+BLIP_BEATS = 0.5
 WENT = 0.33
+DELAY_WEIGHT = 1.0

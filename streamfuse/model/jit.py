@@ -49,7 +49,7 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
 
     def get_cache_path(self) -> str:
         in_analysis = Path(self._py_file).resolve().is_relative_to(PACKAGE / "analysis")
-        return str(cache_folder(("model", "analysis")) if in_analysis else cache_folder())
+        return str(cache_folder(("model", "sources", "analysis")) if in_analysis else cache_folder())
 
     def ensure_cache_path(self) -> None:
         """Kernels baked into a read-only image are still loaded."""

@@ -45,6 +45,7 @@ SOURCE_PRIORS = {
     "jitter": (0.0, 0.3),  # the part of the lag that varies; the rest is its delay
     "miss": (0.2, 3.0),
     "lead": (0.3, 2.0),  # the share of its reports that are the first on their update
+    "pace": NO_PRIOR,  # of the entities that it reports on
     # For its rating, in the attribute's units or in seconds:
     "error": NO_PRIOR,
     "offset": NO_PRIOR,
@@ -81,6 +82,8 @@ SOURCE = np.dtype(
         ("is_shadow", "?"),
         ("is_grouped", "?"),  # its family was declared, not found
         ("has_family", "?"),
+        ("has_features", "?"),  # its priors come from a regression on them
+        ("was_missed", "?"),  # an entity has found it silent since its last report
         ("variance", "f8"),
         ("reliability", "f8"),
         ("reports", "f8"),

@@ -12,6 +12,7 @@ from streamfuse.kinds.geometry import distance, offset
 from streamfuse.model.jit import kernel
 from streamfuse.sources.copying import name_origin, witness
 from streamfuse.sources.records import BY_CONSENSUS, BY_TRUTH, NOBODY
+from streamfuse.sources.slimfast.calibration import SCALE_PER_DISTANCE
 
 SURELY_WRONG = 0.05
 """A label with less chance than this is a mistake, for the test of copying."""
@@ -61,7 +62,11 @@ def decide_fact(scene: Scene) -> None:
 @kernel
 def _look_for_copies(scene: Scene, index: int) -> None:
     stream = scene.streams[index]
-    if stream.credit < SURELY_WRONG if scene.attribute.is_label else stream.credit > 1:
+    if (
+        stream.credit < SURELY_WRONG
+        if scene.attribute.is_label
+        else abs(stream.offset.mean.real) > 1 / SCALE_PER_DISTANCE
+    ):
         for place in range(scene.entity.streams):
             if place != index and has_claim(scene, place):
                 other = scene.streams[place]

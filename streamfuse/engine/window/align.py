@@ -2,7 +2,7 @@
 
 import math
 
-from streamfuse.engine.layout import LIVE_REPORTS, UPDATES, Scene
+from streamfuse.engine.layout import LIVE_REPORTS, NO_ESTIMATE, UPDATES, Scene
 from streamfuse.engine.window.edit import count_in, find_update, insert_update, remove_update, take_out
 from streamfuse.engine.window.lessons import learn_from_mapping, probe_lags
 from streamfuse.engine.window.scores import score_report, score_skips
@@ -62,7 +62,7 @@ def align(scene: Scene, index: int, learning: bool) -> None:
     take_out(scene, index)
     while entity.length > UPDATES - LIVE_REPORTS:
         remove_update(entity, 0)
-    is_due = source.lag.samples < MEMORY / 2 or entity.reports % SURVEY_REPORTS == 0
+    is_due = source.lag.samples < MEMORY / 2 or entity.turns % SURVEY_REPORTS == 0
     if learning and is_due and entity.length > CONTEXT:
         probe_lags(scene, stream)
 
@@ -99,7 +99,7 @@ def read_window(scene: Scene) -> None:
     """Set the window's estimate: the newest update, as far as it is believed to have happened."""
     entity, work, last = scene.entity, scene.work, scene.entity.length - 1
     if last < 0:
-        entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], math.nan
+        entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], NO_ESTIMATE
         return
     solve_window(scene, max(last - 1 - CONTEXT, 0))
     belief, before = (entity.updates[last].belief, last - 1) if last else (1.0, last)

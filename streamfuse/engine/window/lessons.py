@@ -28,7 +28,8 @@ def probe_lags(scene: Scene, stream: Record) -> None:
             distance(scene.attribute, report.value, entity.updates[place].value) / entity.scale, OUTLIER_CLIP
         )
         source.probe_errors[probe] += (error - source.probe_errors[probe]) / source.probes
-    restart_if_slower(source, entity.pace, entity.least_delay)
+    learn(source.pace, min(entity.pace, OUTLIER_CLIP * source.pace.value or entity.pace))
+    restart_if_slower(source, source.pace.value, entity.least_delay)
 
 
 @kernel

@@ -42,6 +42,7 @@ class Priors(NamedTuple):
 
     def apply(self, sources: Table, ids: Integers, design: Design) -> None:
         scores = {name: fit.score(design).clip(-30, 30) for name, fit in self.fits.items()}
+        sources["has_features"][ids] = np.isin(np.arange(len(ids)), design.row) & bool(scores)
         for learner, name in LEARNER_FITS.items():
             if name in scores:
                 sources["facts"]["expected_right"][ids, learner] = logistic(scores[name])
