@@ -21,7 +21,15 @@ from streamfuse.engine.lessons import corrected, noise_in_units, window_share
 from streamfuse.engine.sureness import half_width, label_confidence
 from streamfuse.engine.window.values import noise_of
 from streamfuse.kinds.geometry import distance, offset
-from streamfuse.model.constants import AGREEMENT, DISPUTE, NEWS_CONFIDENCE, NEWS_WIDTH, PRECISION, SOFTNESS
+from streamfuse.model.constants import (
+    AGREEMENT,
+    DISPUTE,
+    NEWS_CONFIDENCE,
+    NEWS_WIDTH,
+    PRECISION,
+    SOFTNESS,
+    UNNAMED_LABELS,
+)
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.records import NOBODY
 
@@ -118,13 +126,12 @@ def _status(scene: Scene, answer: Record) -> int:
 
 @kernel
 def _spelling(scene: Scene, label: complex) -> complex:
-    """As it was last published, while a source still spells it so. Otherwise as its weightiest backer does."""
-    most = -1.0
+    """That of the backer which has held it longest, so that it seldom changes."""
+    earliest = math.inf
     for vote in scene.votes[: scene.work.voters]:
-        value = scene.streams[vote.stream].reports[0].value
-        weight = math.inf if value == scene.entity.published.value else vote.weight
-        if vote.distance == BACKS and weight > most:
-            label, most = value, weight
+        report = scene.streams[vote.stream].reports[0]
+        if vote.distance == BACKS and report.time <= earliest:
+            label, earliest = report.value, report.time
     return label
 
 
@@ -157,8 +164,8 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
     if scene.attribute.is_static:
         answer.confidence, unit = scene.entity.confidence, 1.0
     else:
-        answer.confidence, unnamed = label_confidence(scene, backing, rest, answer.status == DISPUTED)
-        unit = (1 - answer.confidence) / (rest + unnamed)
+        answer.confidence = label_confidence(scene, backing, rest, answer.status == DISPUTED)
+        unit = (1 - answer.confidence) / (rest + UNNAMED_LABELS)
     for candidate in scene.candidates[:count]:
         chance = min(candidate.score * unit, 1 - answer.confidence)
         if chance >= 0.001:

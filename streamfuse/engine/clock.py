@@ -53,7 +53,10 @@ def advance(entity: Record, stream: Record, stamp: float) -> float:
     elapsed = max(time - entity.time, 0.0) if entity.time > -math.inf else 0.0
     stream.skew, stream.behind = stamp - time, max(entity.time - time, 0.0)
     entity.time = max(entity.time, time)
-    entity.turns, entity.activity = entity.turns + 1, entity.activity + min(elapsed, entity.least_beat)
+    entity.turns, entity.activity = (
+        entity.turns + 1,
+        entity.activity + (0.0 if stream.skew else min(elapsed, entity.least_beat)),
+    )
     has_leapt = stamp - stream.reports[0].until > GONE_BEATS * (stream.beat.value or math.inf)
     stream.leapt_from = stream.reports[0].until if has_leapt and stream.since_leap else stream.leapt_from
     stream.since_leap = 0 if has_leapt else min(stream.since_leap + 1, 255)

@@ -12,6 +12,7 @@ from streamfuse.engine.layout import COUNTED, LEFT_BEHIND, OUTLIER, STUCK, Scene
 from streamfuse.kinds.geometry import offset, size
 from streamfuse.model.centre import middle_pair
 from streamfuse.model.constants import (
+    CLOSE_AGREEMENT,
     DISTANCE_ROOM,
     ENTITY_MEMORY,
     JUMP_ROOM,
@@ -19,6 +20,7 @@ from streamfuse.model.constants import (
     MOVEMENT_ROOM,
     NEAR,
     SOFTNESS,
+    STILL_ROOM,
     STUCK_REPEATS,
 )
 from streamfuse.model.densities import student
@@ -71,10 +73,14 @@ def _room(entity: Record, stream: Record) -> float:
 
 @kernel
 def _answered_until(scene: Scene) -> float:
-    """The time up to which a majority has spoken from inside the fence."""
+    """The time up to which a majority has spoken from inside the fence. A report answers all that arrived before it."""
     for place in range(scene.work.voters):
         stream = scene.streams[scene.votes[place].stream]
-        told_of = stream.heard - min(max(delay_of(scene.sources[stream.source]), 0.0), stream.beat.value)
+        told_of = (
+            stream.heard
+            + stream.behind
+            - min(max(delay_of(scene.sources[stream.source]), 0.0), stream.beat.value)
+        )
         scene.keys[place] = told_of if scene.votes[place].distance <= scene.work.radius else NEVER
     return middle_pair(scene.keys, scene.weights, scene.work.voters)[0]
 
@@ -100,29 +106,27 @@ def _breaks_priors(scene: Scene, stream: Record) -> bool:
 
 @kernel
 def _weigh_dissent(scene: Scene, changed: int, learning: bool) -> None:
-    """Where most sources agree to the last digit, one that differs is either first or wrong. Its record says which."""
-    agreeing = total = 0.0
+    """Where most sources agree closely, one that differs is either first or wrong. Its record says which."""
+    for place in range(scene.work.voters):
+        scene.keys[place] = scene.votes[place].distance
+    closeness = middle_pair(scene.keys, scene.weights, scene.work.voters)[1]
+    reach = max(CLOSE_AGREEMENT * closeness, scene.entity.scale) if closeness else 0.0
     for vote in scene.votes[: scene.work.voters]:
-        agreeing, total = agreeing + vote.share * (vote.distance == 0), total + vote.share
-    for vote in scene.votes[: scene.work.voters]:
-        stream = scene.streams[vote.stream]
-        source, has_changed = scene.sources[stream.source], vote.stream == changed
-        if (
-            stream.dissent
-            and learning
-            and (vote.distance == 0 if has_changed else abs(vote.distance / stream.dissent - 1) > 0.5)
-        ):
-            learn(source.borne_out, not has_changed and vote.distance < stream.dissent, 1.0, ENTITY_MEMORY)
-            stream.dissent = 0.0
+        stream, is_apart, has_changed = (
+            scene.streams[vote.stream],
+            vote.distance > reach,
+            vote.stream == changed,
+        )
+        source = scene.sources[stream.source]
+        if stream.dissent and learning:
+            share = vote.distance / stream.dissent
+            if share < 0.5 or (share > 1.5 and not has_changed):  # it has come back, or the centre has moved
+                learn(source.borne_out, share < 0.5 and not has_changed, 1.0, ENTITY_MEMORY)
+                stream.dissent = 0.0
         if has_changed:
-            stream.dissent = vote.distance if stream.has_agreed and 2 * agreeing > total else 0.0
-        stream.has_agreed = vote.distance == 0 or (stream.has_agreed and not has_changed)
-        if (
-            vote.distance
-            and 2 * agreeing > total
-            and source.borne_out.value < 0.5
-            and stream.standing == COUNTED
-        ):
+            stream.dissent = vote.distance if stream.has_agreed and is_apart else 0.0
+        stream.has_agreed = not is_apart or (stream.has_agreed and not has_changed)
+        if is_apart and source.borne_out.value < 0.5 and stream.standing == COUNTED:
             stream.standing = LEFT_BEHIND if stream.has_agreed else OUTLIER
 
 
@@ -137,10 +141,17 @@ def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
             0.0 if is_label else _room(entity, scene.streams[vote.stream])
         )
     lower, upper = middle_pair(scene.keys, scene.weights, work.voters)
-    work.radius = upper if is_label else lower
+    work.radius = upper if is_label else lower if entity.scale else STILL_ROOM * lower
+    way_back = 0.0 if is_label else JUMP_ROOM * (entity.scale + entity.spread.value) or math.inf
     answered, jump = math.nan, math.inf if is_label else work.radius + JUMP_ROOM * entity.scale
     for vote in scene.votes[: work.voters]:
         stream = scene.streams[vote.stream]
+        if (
+            stream.standing in (OUTLIER, STUCK)
+            and vote.distance > way_back
+            and not (is_label and vote.stream == changed)
+        ):
+            continue  # the fence opens while sources are split, which must not let a known fault back in
         breaks_priors = scene.attribute.has_priors and stream.held > 1 and _breaks_priors(scene, stream)
         if vote.distance <= (min(work.radius, entity.spread.value) if breaks_priors else work.radius):
             stream.standing, stream.claimed, stream.is_claim = COUNTED, math.inf, False

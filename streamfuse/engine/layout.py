@@ -63,7 +63,7 @@ STREAM = np.dtype(
         ("credit", "f4"),  # what its source's record holds for this fixed fact
         ("excess", "f4"),  # the variance that its last two reports have shown beyond its usual one
         ("last_excess", "f4"),
-        ("dissent", "f4"),  # how far it has departed from an exact majority, until that is followed or not
+        ("dissent", "f4"),  # how far it has departed from a close majority, until that is followed or not
         ("bias", "c8"),  # what is taken off its reports to bring them in line with the others
         ("calibration", "c8"),  # what is taken off to bring them in line with known truths
         ("offset", OFFSET),
@@ -78,7 +78,7 @@ STREAM = np.dtype(
         ("since_leap", "u1"),  # its reports since that gap
         ("standing", "u1"),
         ("is_claim", "?"),  # it left the fence by a change of its own, and was not left behind
-        ("has_agreed", "?"),  # its last value was the centre, to the last digit
+        ("has_agreed", "?"),  # its last value was close to the centre
         ("has_repeated", "?"),
         ("reports", REPORT, (HELD_REPORTS,)),
     ]

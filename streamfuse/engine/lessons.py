@@ -7,15 +7,19 @@ from streamfuse.engine.referee import judge, spin
 from streamfuse.engine.window.values import noise_of, wrong_share
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.constants import (
-    BLIP_BEATS,
     COLLAPSE,
+    ECHO_BEATS,
     ENTITY_MEMORY,
+    LABEL_MISTAKE,
     LEAST_JUDGE_VARIANCE,
+    LONE_JUMP,
     MEMORY,
+    NEAR_BEATS,
     OUTLIER_CLIP,
     RATING_MEMORY,
     REPORTER_BLAME,
     RIGHT_WITHIN,
+    STAYED,
     SURVEY_REPORTS,
     WENT,
 )
@@ -24,8 +28,8 @@ from streamfuse.sources.biases import learn_bias
 from streamfuse.sources.copying import name_origin, witness
 from streamfuse.sources.estimates import chance_within, estimate_reliability
 from streamfuse.sources.means import NORMAL_SIZE, learn, restart, track
-from streamfuse.sources.pairs import learn_motion, learn_variance, staleness, surprise
-from streamfuse.sources.records import WINDOW
+from streamfuse.sources.pairs import estimate_variance, learn_motion, learn_variance, staleness, surprise
+from streamfuse.sources.records import NOBODY, WINDOW
 
 ROUNDING = 1e-14
 """Numbers that differ by less than this share are equal."""
@@ -61,7 +65,7 @@ def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> flo
         stream.standing == COUNTED,
     )
     if not attribute.is_label:
-        if is_counted and gap > ROUNDING * abs(entity.value.real):
+        if is_counted and gap > ROUNDING * abs(entity.value.real) * entity.has_fraction:
             track(entity.spread, gap)
         if entity.spread.value == 0:
             return 0.0
@@ -84,16 +88,19 @@ def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> flo
 def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
     """The partners are other families' counted sources, mostly fresh ones, since those decide the poll."""
     count, family, excess = scene.work.voters, scene.sources[stream.source].family, math.inf
+    is_jump = False
     for draw in (spin(scene.entity), (spin(scene.entity) + 0.5) % 1.0):
         place = int(draw**3 * count)
         for _ in range(count):
             other, place = scene.streams[scene.votes[place].stream], place + 1 if place + 1 < count else 0
             if other.standing == COUNTED and scene.sources[other.source].family != family:
                 excess = min(excess, _compare(scene, stream, other, learning))
+                gap = distance(scene.attribute, stream.reports[0].value, other.reports[0].value)
+                is_jump |= gap > LONE_JUMP * other.change.value
                 break
-    # A fault must count at once, long before the source's variance has followed. One surprise may be news.
+    # A fault must count long before the source's variance has followed. One surprise of an ordinary size may be news.
     excess = excess if excess < math.inf else 0.0
-    stream.excess, stream.last_excess = min(excess, stream.last_excess), excess
+    stream.excess, stream.last_excess = excess if is_jump else min(excess, stream.last_excess), excess
 
 
 @kernel
@@ -117,7 +124,8 @@ def _rate(scene: Scene, stream: Record, was_outlier: bool, weight: float) -> Non
         learn(source.lateness, source.lag.value - entity.least_delay, weight, ENTITY_MEMORY)
     wrong = window_share(scene) * wrong_share(source)
     if scene.attribute.is_label:
-        right = 1 - wrong - (1 - window_share(scene)) * source.variance / (1 + source.variance)
+        by_poll = source.variance / (1 + source.variance)  # which takes lateness for error
+        right = 1 - min(wrong + (1 - window_share(scene)) * by_poll, by_poll)
     else:
         noise, unit = noise_in_units(scene, source), max(entity.scale, entity.spread.value)
         bias = stream.calibration.real + (stream.offset.mean.real if was_outlier else stream.bias.real)
@@ -151,11 +159,12 @@ def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: boo
 
 
 @kernel
-def _least_distance(scene: Scene, other: Record, value: complex, since: float) -> float:
+def _least_distance(scene: Scene, other: Record, value: complex, time: float) -> float:
     least = distance(scene.attribute, other.reports[0].value, value)
     for slot in range(1, other.held):
         gap = distance(scene.attribute, other.reports[slot].value, value)
-        least = min(least, gap) if gap == 0 or other.reports[slot].until >= since else least
+        beats = NEAR_BEATS if gap else ECHO_BEATS
+        least = min(least, gap) if other.reports[slot].until >= time - beats * scene.entity.beat else least
     return least
 
 
@@ -175,13 +184,22 @@ def look_for_copies(scene: Scene, index: int) -> None:
         or moved_on >= max(back, distance(attribute, before.value, blip.value))
     ):
         return
-    since, stayed, went = blip.time - BLIP_BEATS * scene.entity.beat, 0, 0
+    stayed = went = 0
     for vote in scene.votes[: scene.work.voters]:
         other = scene.streams[vote.stream]
-        vote.weight = _least_distance(scene, other, blip.value, since)
+        vote.weight = _least_distance(scene, other, blip.value, blip.time)
         went += 0 < vote.weight < back * WENT
-        stayed += distance(attribute, other.reports[0].value, now.value) < 0.75 * vote.weight
+        stayed += distance(attribute, other.reports[0].value, now.value) < STAYED * vote.weight
+    evidence = LABEL_MISTAKE if attribute.is_label else 1.0
     if stayed >= 2 and stayed > 2 * went:
         for vote in scene.votes[: scene.work.voters]:
-            witness(scene.sources, stream.source, scene.streams[vote.stream].source, vote.weight == 0)
+            witness(
+                scene.sources, stream.source, scene.streams[vote.stream].source, vote.weight == 0, evidence
+            )
+        source, was_independent = scene.sources[stream.source], not scene.sources[stream.source].has_family
         name_origin(scene.sources, stream.source)
+        if was_independent and source.copies != NOBODY:  # each has looked precise beside the other
+            for member in (source, scene.sources[source.copies], scene.sources[source.family]):
+                restart(member.log_variance, member.log_variance.prior, 1.0)
+                restart(member.noise, member.noise.prior, 1.0)
+                estimate_variance(member)

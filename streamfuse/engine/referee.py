@@ -5,7 +5,14 @@ import math
 from streamfuse.engine.layout import COUNTED, NO_ESTIMATE, Scene
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.centre import lower_median
-from streamfuse.model.constants import EARLIER_BEATS, MEMORY, OUTLIER_CLIP, PRECISION, SHARPNESS
+from streamfuse.model.constants import (
+    EARLIER_BEATS,
+    MEMORY,
+    OUTLIER_CLIP,
+    PRECISION,
+    SHARPNESS,
+    SMOOTHING_HANDICAP,
+)
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.means import learn
 from streamfuse.sources.records import POLL, SMOOTHED, WINDOW
@@ -31,7 +38,11 @@ def keep_earlier(entity: Record) -> None:
 @kernel
 def share_out(attribute: Record) -> None:
     """Exponential weights, which sharpen as the evidence grows. Until there is any, the poll has it all."""
-    losses = (attribute.window_loss.value, attribute.poll_loss.value, attribute.smoothed_loss.value)
+    losses = (
+        1.0 * attribute.window_loss.value,
+        1.0 * attribute.poll_loss.value,
+        SMOOTHING_HANDICAP * attribute.smoothed_loss.value,
+    )
     least, total = min(losses), 0.0
     if max(losses) == 0:
         return

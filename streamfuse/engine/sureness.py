@@ -7,7 +7,7 @@ from streamfuse.engine.lessons import window_share
 from streamfuse.engine.window.scores import update_rate
 from streamfuse.engine.window.values import step_of
 from streamfuse.kinds.geometry import distance, size
-from streamfuse.model.constants import COVERAGE, UNSEEN_DELAY
+from streamfuse.model.constants import COVERAGE, SETTLED_REPEATS, UNNAMED_LABELS, UNSEEN_DELAY
 from streamfuse.model.densities import student_tail
 from streamfuse.model.jit import kernel
 from streamfuse.sources.means import NORMAL_SIZE
@@ -50,7 +50,11 @@ def _poll_half_width(scene: Scene) -> float:
                 distance(scene.attribute, stream.reports[0].value, entity.value),
                 math.sqrt(vote.weight),
             )
-            apart, voices, differing = apart + voice * gap, voices + voice, differing or stream.repeats < 8
+            apart, voices, differing = (
+                apart + voice * gap,
+                voices + voice,
+                differing or stream.repeats < SETTLED_REPEATS,
+            )
     variance = (
         entity.poll_variance * differing
         + staleness(scene.attribute, entity, entity.beat / (2 * scene.work.voters)) * differing
@@ -73,10 +77,10 @@ def half_width(scene: Scene) -> float:
 
 
 @kernel
-def label_confidence(scene: Scene, backing: float, rest: float, is_disputed: bool) -> tuple[float, float]:
-    """Given the weights for the label and for others. Also returns the weight of labels that nobody names."""
-    entity, unnamed = scene.entity, 0.25
-    confidence = backing / (backing + rest + unnamed)
+def label_confidence(scene: Scene, backing: float, rest: float, is_disputed: bool) -> float:
+    """Given the weights for the label and for others."""
+    entity = scene.entity
+    confidence = backing / (backing + rest + UNNAMED_LABELS)
     if window_share(scene) > 0.5 and not is_disputed and entity.window_variance != NO_ESTIMATE:
         confidence = (1 - entity.window_variance) * (1 - _unseen_chance(scene))
-    return confidence, unnamed
+    return confidence

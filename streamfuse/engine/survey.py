@@ -6,7 +6,7 @@ from streamfuse.engine.layout import Scene
 from streamfuse.engine.roll import sends_only_changes, source_of
 from streamfuse.kinds.geometry import shortened
 from streamfuse.model.centre import lower_median, middle_pair
-from streamfuse.model.constants import DELAY_WEIGHT, FIRST_WAIT, LEAD_WAIT, OUTLIER_CLIP, STALE_BEATS
+from streamfuse.model.constants import FIRST_LAG_SHARE, FIRST_WAIT, LEAD_WAIT, OUTLIER_CLIP, STALE_BEATS
 from streamfuse.model.jit import kernel
 from streamfuse.sources.lags import delay_of, jitter_of
 
@@ -45,7 +45,7 @@ def _survey_lags(scene: Scene) -> None:
                 reports * source.lead.value * (delay_of(source) + FIRST_WAIT * jitter_of(source, entity.pace))
             )
     entity.first_wait = min(LEAD_WAIT / haste, entity.pace)
-    entity.first_lag = max(lags / leads - entity.least_delay, 0.0) * DELAY_WEIGHT
+    entity.first_lag = max(lags / leads - entity.least_delay, 0.0) * FIRST_LAG_SHARE
     if entity.truth >= 0:  # known truths are never late, so lags start from them
         entity.least_delay = 0.0
 

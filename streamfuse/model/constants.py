@@ -12,6 +12,8 @@ MEMORY = 1000.0
 YOUNG_MEMORY = 8.0
 YOUTH = 0.15
 """A young mean remembers YOUNG_MEMORY samples and this share of the rest: the first were judged by guesses."""
+NOISE_MEMORY = 300.0
+"""Samples, for deviations. A wrong one leads to wrong mappings, so it must not last."""
 RATING_MEMORY = 200.0
 """Samples. Ratings are for people, who want to see within minutes that a fault has begun or ended."""
 ENTITY_MEMORY = 32.0
@@ -43,14 +45,18 @@ SURVEY_REPORTS = 8
 
 DISTANCE_ROOM = 2.0
 """A source allows values this many times as far from the centre as its own. That covers standing biases."""
-MOVEMENT_ROOM = 2.0
+MOVEMENT_ROOM = 1.5
 """Deviations of how far the truth has moved since a source reported, judged by its own changes alone."""
 MOST_CHANGES = 9.0
 """A source's room grows as for so many of its changes at most, so that no lull or clock opens the fence."""
-JUMP_ROOM = 3.5
+JUMP_ROOM = 3.0
 """Scales beyond the fence that a claim may go until the others answer. Ordinary steps are smaller."""
+STILL_ROOM = 4.0
+"""Radii. Sources that have never changed show no noise, so their distances alone must make the room."""
+CLOSE_AGREEMENT = 8.0
+"""A source departs from a close majority if it is this many times further from the centre than most are."""
 NEAR = 0.05
-"""A share of the value. Where sources split evenly, so that neither half is an outlier, both count if so near."""
+"""A share of the value. Of two sources neither can be outvoted, so both count if they are so near."""
 
 # The poll
 
@@ -60,6 +66,8 @@ REPEAT_AGE = 0.15
 """A repeat may come from a cache, so it counts as older by this share of the time since it was first sent."""
 REPORTER_BLAME = 0.25
 """When a new report differs from a held one, the share of the blame that it takes. It may just be first."""
+LONE_JUMP = 3.5
+"""Of another source's usual changes. A report further from it than this is doubted at once."""
 LEAST_SHARE = 0.4
 """Of a pair's variance. A source with less learns as if it had this much, which keeps its steps small."""
 LOG_RANGE = 7.0
@@ -76,8 +84,10 @@ SMOOTHING_SHARE = 0.7
 
 # The referee
 
-SHARPNESS = 25.0
+SHARPNESS = 30.0
 """An estimator with a tenth more loss than the best has e^-2.5 of its share, once MEMORY reports have judged."""
+SMOOTHING_HANDICAP = 1.15
+"""On the smoothed poll's loss. It gains a little where it is right, and loses much where it is wrong."""
 EARLIER_BEATS = 1.0
 """Answers are also judged as they stood about this long ago, since lagging sources favour a lagging answer."""
 LEAST_JUDGE_VARIANCE = 0.01
@@ -128,6 +138,14 @@ COPYING = 0.85
 """The share of its mistakes that a source must have in common with one other to be its copier."""
 LEAST_MISTAKES = 6.0
 """Mistakes that must be seen first. Independent sources share a few by chance."""
+LABEL_MISTAKE = 0.6
+"""Of a mistaken number. Two wrong labels are far more often equal by chance."""
+ECHO_BEATS, NEAR_BEATS = 2.0, 0.5
+"""How long before a mistake another source may have made the same one, and one that is only near it."""
+WENT = 0.33
+"""Of a blip's size. Another source that came this near to it saw something too."""
+STAYED = 0.75
+"""Another source stayed put if it is nearer to where the blip ended than this share of its distance from it."""
 MISTAKE_MEMORY = 50.0
 """Mistakes. A source that stops copying is cleared after about eight of its own."""
 
@@ -139,16 +157,18 @@ DISPUTE = 0.75
 """A value is disputed when those against it weigh this share of those for it."""
 COVERAGE = 0.9
 """The chance that an interval holds the truth."""
-UNSEEN_DELAY = 0.02
+FIRST_WAIT, FIRST_LAG_SHARE = 0.4, 0.6
+"""A first report comes after this share of its source's jitter. And lags that are learned from noisy mappings
+come out too long, so only this share of them counts toward the chance of a change that is still unseen."""
+UNSEEN_DELAY = 0.01
 """Paces. Even the quickest source is taken to be this late, since a delay that all share cannot be measured."""
+UNNAMED_LABELS = 0.25
+"""Log odds. The weight in the poll of all the labels that no source names."""
+SETTLED_REPEATS = 8
+"""Once every source has repeated its number this often, the poll takes it to be steady."""
 RIGHT_WITHIN = 0.5
 """Scales. A number this near the truth is right, for `reliability`."""
 PRECISION = 0.001
 """Scales. A number that no source reported is published to this precision."""
 NEWS_WIDTH, NEWS_CONFIDENCE = 0.25, 0.03
 """A value is published again when its interval changes by this share, or its confidence by this much."""
-NOISE_MEMORY = 300.0
-FIRST_WAIT = 0.4
-BLIP_BEATS = 0.5
-WENT = 0.33
-DELAY_WEIGHT = 1.0

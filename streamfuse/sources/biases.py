@@ -33,8 +33,11 @@ def learn_bias(entity: Record, stream: Record, from_centre: complex, is_counted:
     is_steady = stream.offset.samples > BIAS_SAMPLES and size(bias) > STEADY_BIAS * stream.offset.variation
     is_apart = (apart * mean.conjugate()).real > 0
     # Beside much slower sources, the movement since their reports would pass for a bias.
-    is_comparable = is_counted and OVERDUE_BEATS * stream.beat.value >= entity.beat
-    stream.bias = bias if is_steady and is_apart and is_comparable and not stream.true_offset.samples else 0j
+    is_comparable = OVERDUE_BEATS * stream.beat.value >= entity.beat
+    if is_counted or not is_steady:  # an outlier earns no bias, or any fault would pass for one
+        stream.bias = (
+            bias if is_steady and is_apart and is_comparable and not stream.true_offset.samples else 0j
+        )
 
 
 @kernel

@@ -6,19 +6,22 @@ from streamfuse.sources.records import NOBODY, SUSPECTS
 
 
 @kernel
-def witness(sources: Table, mistaken: int, other: int, is_shared: bool) -> None:
+def witness(sources: Table, mistaken: int, other: int, is_shared: bool, evidence: float = 1.0) -> None:
     """Note whether `other` made the same mistake. Only earlier sources are suspected, so there are no rings."""
     suspects, free = sources[mistaken].suspects, NOBODY
     for slot in range(SUSPECTS):
         suspect = suspects[slot]
         if suspect.source == other:
-            keep = 1 - 1 / MISTAKE_MEMORY
-            suspect.mistakes, suspect.shared = keep * suspect.mistakes + 1, keep * suspect.shared + is_shared
+            keep = 1 - evidence / MISTAKE_MEMORY
+            suspect.mistakes, suspect.shared = (
+                keep * suspect.mistakes + evidence,
+                keep * suspect.shared + evidence * is_shared,
+            )
             return
         if suspect.source == NOBODY or suspect.shared + 2 < COPYING * suspect.mistakes:
             free = slot
     if is_shared and free != NOBODY and other < mistaken:
-        suspects[free].source, suspects[free].shared, suspects[free].mistakes = other, 1.0, 1.0
+        suspects[free].source, suspects[free].shared, suspects[free].mistakes = other, evidence, evidence
 
 
 @kernel

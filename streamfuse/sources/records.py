@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from streamfuse.model.constants import LEAST_NOISE, PROBED_LAGS
+from streamfuse.model.constants import LEAST_NOISE, MEMORY, PROBED_LAGS, YOUTH
 from streamfuse.model.jit import Table
 from streamfuse.model.likeness import SPELLING
 from streamfuse.sources.means import MEAN
@@ -35,7 +35,7 @@ UNLIKE = 1e6
 NO_PRIOR = (0.0, 1e-6)
 SOURCE_PRIORS = {
     # For the fence:
-    "borne_out": (0.75, 1.0),  # the share of its departures from an exact majority that the majority followed
+    "borne_out": (0.75, 1.0),  # the share of its departures from a close majority that the majority followed
     # For the poll:
     "log_variance": (0.0, 0.1),  # of a fresh report, in squared spreads
     # For the window:
@@ -184,6 +184,12 @@ def blank_source(is_label: bool, is_truth: bool) -> Table:
 def blank_attribute() -> Table:
     attribute: Table = np.zeros((), ATTRIBUTE)
     _set_priors(attribute, ATTRIBUTE_PRIORS)
+    for name in (
+        "window_loss",
+        "poll_loss",
+        "smoothed_loss",
+    ):  # the referee needs all its evidence, young or not
+        attribute[name]["samples"] = MEMORY / YOUTH
     attribute["shares"][POLL], attribute["refit_at"] = 1, FIRST_REFIT
     facts = attribute["facts"]
     facts["ways"], facts["sharpness"], facts["models"]["strength"] = USUAL_WAYS, 1, USUAL_STRENGTH

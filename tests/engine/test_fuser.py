@@ -62,7 +62,7 @@ def test_the_kind_follows_most_first_reports_and_labels_keep_their_type(values, 
 
 def test_a_change_of_kind_keeps_withdrawals_and_names_what_it_drops(caplog):
     fuser = Fuser()
-    values = ["7", None, "error", 1.5, 1.5, 1.5]
+    values = ["seven", None, "error", 1.5, 1.5, 1.5]
     fuser.ingest(Reports(list("aabccc"), ["s"] * 6, values, np.arange(6.0)))
     assert fuser.get("a").value is None
     assert fuser.get("c").low is not None
@@ -261,7 +261,7 @@ def test_deleted_entities_give_their_room_back():
         kept = fuser.explain("entity-7")
         fuser.delete(key for key in fuser.keys() if key.entity != "entity-7")  # noqa: SIM118
         assert fuser.explain("entity-7") == kept
-        sizes.append(len(fuser._store.updates))
+        sizes.append(len(fuser._store.streams))
     assert sizes[-1] < 2 * sizes[0]
 
 

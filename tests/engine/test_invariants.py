@@ -65,7 +65,7 @@ def test_mappings_keep_their_constraints_and_answers_stay_sane(reports):
                 assert -math.inf < fused.low <= fused.value <= fused.high < math.inf
             elif fused.value is not None:
                 assert 0 <= fused.confidence <= 1.002 - sum(chance for _, chance in fused.alternatives)
-    assert all(0 <= rating.reliability <= 1 and rating.lag_seconds >= 0 for rating in fuser.ratings())
+    assert all(0 <= (each.reliability or 0) <= 1 and (each.lag_seconds or 0) >= 0 for each in fuser.ratings())
 
 
 @pytest.mark.parametrize("kind", ["number", "label"])

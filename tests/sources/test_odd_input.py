@@ -53,5 +53,5 @@ def test_answers_and_ratings_stay_finite(static, seed):
             figures = (fused.low, fused.high, fused.confidence, *fused.sources.values())
             assert all(math.isfinite(figure) for figure in figures if figure is not None), fused
         for rating in fuser.ratings():
-            assert 0 <= rating.reliability <= 1, rating
+            assert 0 <= (rating.reliability or 0) <= 1, rating
             assert 0 <= (rating.noise or 0) < math.inf, rating

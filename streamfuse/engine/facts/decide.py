@@ -9,6 +9,7 @@ from streamfuse.engine.hold import hold_newest
 from streamfuse.engine.layout import Scene
 from streamfuse.engine.roll import call_roll
 from streamfuse.kinds.geometry import distance, offset
+from streamfuse.model.constants import LABEL_MISTAKE
 from streamfuse.model.jit import kernel
 from streamfuse.sources.copying import name_origin, witness
 from streamfuse.sources.records import BY_CONSENSUS, BY_TRUTH, NOBODY
@@ -75,6 +76,7 @@ def _look_for_copies(scene: Scene, index: int) -> None:
                     stream.source,
                     other.source,
                     other.reports[0].value == stream.reports[0].value,
+                    LABEL_MISTAKE if scene.attribute.is_label else 1.0,
                 )
         name_origin(scene.sources, stream.source)
 

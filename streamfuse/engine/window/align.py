@@ -64,7 +64,7 @@ def align(scene: Scene, index: int, learning: bool) -> None:
         remove_update(entity, 0)
     is_due = source.lag.samples < MEMORY / 2 or entity.turns % SURVEY_REPORTS == 0
     if learning and is_due and entity.length > CONTEXT:
-        probe_lags(scene, stream)
+        probe_lags(scene, index)
 
     settled = find_update(entity, stream.settled)
     start = BEFORE if settled == NOBODY else 2 * settled + 1

@@ -12,8 +12,9 @@ from streamfuse.sources.means import learn, learn_deviation
 
 
 @kernel
-def probe_lags(scene: Scene, stream: Record) -> None:
+def probe_lags(scene: Scene, index: int) -> None:
     """Compare a report with what Z was at several fixed lags before it, whatever it is mapped to."""
+    stream = scene.streams[index]
     entity, source, report = (
         scene.entity,
         scene.sources[stream.source],
@@ -22,7 +23,10 @@ def probe_lags(scene: Scene, stream: Record) -> None:
     told = report.time - stream.skew - entity.least_delay
     place, source.probes = entity.length - 1, min(source.probes + 1, int(RATING_MEMORY))
     for probe in range(len(PROBED_LAGS)):
-        while place > 0 and entity.updates[place].time > told - PROBED_LAGS[probe] * entity.pace:
+        while place > 0 and (
+            entity.updates[place].time > told - PROBED_LAGS[probe] * entity.pace
+            or (entity.updates[place].backers == 1 and entity.updates[place].authors == index)
+        ):
             place -= 1
         error = min(
             distance(scene.attribute, report.value, entity.updates[place].value) / entity.scale, OUTLIER_CLIP
