@@ -61,7 +61,10 @@ def _stance(scene: Scene, stream: Record, value: complex, doubt: float) -> float
 
 @kernel
 def _list_votes(scene: Scene, value: complex) -> float:
-    """List the live streams, each with its stance as its `distance`. Returns since when the value has been backed."""
+    """List the live streams, each with its stance as its `distance`.
+
+    Returns since when the value has been backed.
+    """
     entity, count, index, since, doubt = scene.entity, 0, scene.entity.newest, math.inf, 0.0
     if not scene.attribute.is_label:
         doubt = entity.spread.value * math.sqrt(entity.poll_variance) * (1 - window_share(scene))

@@ -95,7 +95,10 @@ def _grow(tables: Tables, entity: Record) -> None:
 
 @kernel
 def _stream_of(tables: Tables, scratch: Scratch, entity: Record, source: int, learning: bool) -> int:
-    """The source's stream, which may be a new one. A full entity gives up the one that it heard longest ago."""
+    """The source's stream, which may be a new one.
+
+    A full entity gives up the one that it heard longest ago.
+    """
     index, quietest = entity.newest, NOBODY
     while index != NOBODY:
         if tables.streams[entity.start + index].source == source:
@@ -153,7 +156,8 @@ def _publish(tables: Tables, scratch: Scratch) -> None:
 
 @kernel
 def _note_truth(scene: Scene, index: int, stamp: float) -> None:
-    """A known truth stands in place of a changing value until the next report or, without a time, for good."""
+    """A known truth stands in place of a changing value until the next report or, without a time, for
+    good."""
     entity = scene.entity
     truth = scene.streams[entity.truth]
     is_current = stamp >= entity.time if index == entity.truth else entity.is_known and stamp == truth.heard

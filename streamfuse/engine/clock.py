@@ -1,6 +1,7 @@
 """Time, when any source's clock may be wrong.
 
-A clock that is ahead shows when most sources' reports arrive stamped behind it. A clock that is behind needs no
+A clock that is ahead shows when most sources' reports arrive stamped behind it. A clock that is behind
+needs no
 mending: its reports just count as old.
 """
 
@@ -19,7 +20,8 @@ from streamfuse.model.jit import Record, kernel
 def was_misdated(stream: Record, stamp: float) -> bool:
     """Whether this stamp, which is before the stream's newest, shows that the newest was in the future.
 
-    It does if the source had leapt ahead, and now goes on from where it was. A replay of older reports does not.
+    It does if the source had leapt ahead, and now goes on from where it was. A replay of older reports
+    does not.
     """
     if stream.skew > 0 and stream.heard <= stamp < stream.heard + stream.skew / 2:
         return True
@@ -67,7 +69,10 @@ def advance(entity: Record, stream: Record, stamp: float) -> float:
 
 @kernel
 def correct_clocks(scene: Scene) -> None:
-    """If most sources arrive over a beat behind the entity's clock, put it back. Those ahead of it have a skew."""
+    """If most sources arrive over a beat behind the entity's clock, put it back.
+
+    Those ahead of it have a skew.
+    """
     entity, count = scene.entity, scene.work.voters
     for place in range(count):
         scene.keys[place] = scene.streams[scene.votes[place].stream].behind

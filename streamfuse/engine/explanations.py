@@ -53,7 +53,10 @@ def _updates(attribute: Attribute, entity: Record, streams: Table, fused: FusedV
 
 
 def _weights(catalog: Catalog, entity: Record, streams: Table, is_counted: Table) -> Floats:
-    """By the poll and by the newest update, as the referee weighs those. A copier's part goes to its origin."""
+    """By the poll and by the newest update, as the referee weighs those.
+
+    A copier's part goes to its origin.
+    """
     newest = streams["reports"][:, 0]
     is_on_newest = newest["update"] == entity["updates"]["serial"][entity["length"] - 1]
     share = catalog.store.attributes["shares"][entity["attribute"], WINDOW] * bool(entity["length"])

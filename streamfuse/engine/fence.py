@@ -73,7 +73,10 @@ def _room(entity: Record, stream: Record) -> float:
 
 @kernel
 def _answered_until(scene: Scene) -> float:
-    """The time up to which a majority has spoken from inside the fence. A report answers all that arrived before it."""
+    """The time up to which a majority has spoken from inside the fence.
+
+    A report answers all that arrived before it.
+    """
     for place in range(scene.work.voters):
         stream = scene.streams[scene.votes[place].stream]
         told_of = (

@@ -37,7 +37,7 @@ from streamfuse.state.experience import Experience
 
 log = logging.getLogger(__name__)
 
-NO_ROWS = batch.Rows(*(np.zeros(0, kind) for kind in (np.int64, np.int64, np.complex128, np.float64)))
+NO_ROWS = batch.Rows(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.complex128), np.zeros(0))
 NO_LIMITS = Limits(attributes=sys.maxsize, entities=sys.maxsize, sources=sys.maxsize)
 
 
@@ -252,7 +252,10 @@ class Fuser:
         return self._trainer.learners()
 
     def revisit(self, budget: int | None = None) -> int:
-        """Decide again up to `budget` fixed facts that were decided under older trust. Returns how many wait."""
+        """Decide again up to `budget` fixed facts that were decided under older trust.
+
+        Returns how many wait.
+        """
         self._collect(publish=self._every_change)
         # At the end of the input, a verdict rests on all of it and must not bear an earlier time.
         time = float(self._store.ledger["newest_time"][0]) if budget is None else self.newest_time

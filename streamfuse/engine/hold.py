@@ -76,7 +76,10 @@ def hold_newest(scene: Scene, index: int, stamp: float, value: complex) -> bool:
 
 @kernel
 def hold_late(scene: Scene, index: int, stamp: float, value: complex) -> bool:
-    """For a report older than the stream's newest. Returns whether it is held: only the one before that is."""
+    """For a report older than the stream's newest.
+
+    Returns whether it is held: only the one before that is.
+    """
     stream = scene.streams[index]
     newest, before = stream.reports[0], stream.reports[1]
     if (

@@ -98,7 +98,8 @@ def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
                 gap = distance(scene.attribute, stream.reports[0].value, other.reports[0].value)
                 is_jump |= gap > LONE_JUMP * other.change.value
                 break
-    # A fault must count long before the source's variance has followed. One surprise of an ordinary size may be news.
+    # A fault must count long before the source's variance has followed. One surprise of an ordinary size may
+    # be news.
     excess = excess if excess < math.inf else 0.0
     stream.excess, stream.last_excess = excess if is_jump else min(excess, stream.last_excess), excess
 
@@ -141,7 +142,8 @@ def _rate(scene: Scene, stream: Record, was_outlier: bool, weight: float) -> Non
 def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: bool, learning: bool) -> None:
     """After the fence is drawn, while the estimates are still the old ones. `gap` is the time since its last.
 
-    The first to tell of a crash is an outlier for a moment. So a source is blamed only if its last report stayed one.
+    The first to tell of a crash is an outlier for a moment. So a source is blamed only if its last
+    report stayed one.
     """
     entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
     if learning and stream.standing == COUNTED:
@@ -172,7 +174,8 @@ def _least_distance(scene: Scene, other: Record, value: complex, time: float) ->
 def look_for_copies(scene: Scene, index: int) -> None:
     """If the stream's last report but one was a mistake, note who else made it.
 
-    A mistake is a blip: the source went out and came back, while two others stayed near where it came back to.
+    A mistake is a blip: the source went out and came back, while two others stayed near where it came
+    back to.
     Being outvoted proves nothing, since copiers may be the majority.
     """
     stream, attribute = scene.streams[index], scene.attribute

@@ -6,7 +6,7 @@ from streamfuse.engine.election import add_votes, leader
 from streamfuse.engine.layout import COUNTED, Scene
 from streamfuse.kinds.geometry import moved, offset, scaled
 from streamfuse.model.centre import middle_pair
-from streamfuse.model.constants import REPEAT_AGE, SHARED_STALENESS, SMOOTHING_BEATS, SMOOTHING_SHARE
+from streamfuse.model.constants import MOST_SMOOTHING, REPEAT_AGE, SHARED_STALENESS, SMOOTHING_BEATS
 from streamfuse.model.jit import Record, kernel
 from streamfuse.model.values import VAGUE
 from streamfuse.sources.pairs import staleness
@@ -34,7 +34,10 @@ def _poll_labels(scene: Scene) -> None:
 
 @kernel
 def _weigh_numbers(scene: Scene) -> None:
-    """Old reports share their error, so many must not outweigh a fresh one. A Kalman pass over them sees to that."""
+    """Old reports share their error, so many must not outweigh a fresh one.
+
+    A Kalman pass over them sees to that.
+    """
     count, doubt, staler = scene.work.voters, math.inf, 0.0
     for place in range(count - 1, -1, -1):
         vote = scene.votes[place]
@@ -46,7 +49,7 @@ def _weigh_numbers(scene: Scene) -> None:
             ) / vote.share
             vote.weight = 1 / (1 + own / (doubt + SHARED_STALENESS * max(staler - stale, 0.0)))
             doubt, staler = own * vote.weight, stale
-    scene.entity.poll_variance, left = doubt, 1.0
+    scene.entity.poll_variance, left = min(doubt, VAGUE), 1.0
     for vote in scene.votes[:count]:
         vote.weight, left = left * vote.weight, left * (1 - vote.weight)
         scene.streams[vote.stream].weight = vote.weight
@@ -72,6 +75,6 @@ def take_poll(scene: Scene, elapsed: float) -> None:
         )
     lower, upper = middle_pair(scene.keys, scene.weights, scene.work.voters)
     poll = entity.estimates[POLL] = moved(attribute, entity.value, complex((lower + upper) / 2))
-    entity.estimates[SMOOTHED] = moved(
-        attribute, poll, scaled(offset(attribute, entity.poll_mean, poll), SMOOTHING_SHARE)
-    )
+    noise = entity.poll_variance / (entity.poll_variance + staleness(attribute, entity, entity.beat))
+    toward_mean = scaled(offset(attribute, entity.poll_mean, poll), min(noise, MOST_SMOOTHING))
+    entity.estimates[SMOOTHED] = moved(attribute, poll, toward_mean)

@@ -59,7 +59,10 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
 
 
 def _are_silent(sources: Table, now: float) -> Flags:
-    """Only entities can tell silence from a lull. But one of them may miss a source that still reports on others."""
+    """Only entities can tell silence from a lull.
+
+    But one of them may miss a source that still reports on others.
+    """
     with np.errstate(invalid="ignore"):
         return np.asarray(
             sources["was_missed"] & ~(now - sources["heard"] <= OVERDUE_BEATS * _learned(sources["beat"]))

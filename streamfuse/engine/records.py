@@ -104,7 +104,10 @@ class FusedValues:
 
 
 class Rating(NamedTuple):
-    """Numbers have `noise` and `bias`; labels have `accuracy`. A figure is None until there is evidence for it."""
+    """Numbers have `noise` and `bias`; labels have `accuracy`.
+
+    A figure is None until there is evidence for it.
+    """
 
     source: str
     attribute: str

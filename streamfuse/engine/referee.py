@@ -11,7 +11,6 @@ from streamfuse.model.constants import (
     OUTLIER_CLIP,
     PRECISION,
     SHARPNESS,
-    SMOOTHING_HANDICAP,
 )
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.means import learn
@@ -39,9 +38,9 @@ def keep_earlier(entity: Record) -> None:
 def share_out(attribute: Record) -> None:
     """Exponential weights, which sharpen as the evidence grows. Until there is any, the poll has it all."""
     losses = (
-        1.0 * attribute.window_loss.value,
-        1.0 * attribute.poll_loss.value,
-        SMOOTHING_HANDICAP * attribute.smoothed_loss.value,
+        attribute.window_loss.value,
+        attribute.poll_loss.value,
+        attribute.smoothed_loss.value,
     )
     least, total = min(losses), 0.0
     if max(losses) == 0:

@@ -75,7 +75,10 @@ def _share_among_families(scene: Scene) -> None:
 
 @kernel
 def call_roll(scene: Scene) -> None:
-    """List the live sources in `votes`, the last heard first. Give the others the standing that says why not."""
+    """List the live sources in `votes`, the last heard first.
+
+    Give the others the standing that says why not.
+    """
     entity, count, has_overdue, has_families = scene.entity, 0, False, False
     index, successor_joined = entity.newest, -math.inf
     while index != NOBODY:

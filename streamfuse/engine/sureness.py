@@ -1,4 +1,7 @@
-"""How sure an answer is. It holds while its record stands, so it allows for a change that nobody has told of yet."""
+"""How sure an answer is.
+
+It holds while its record stands, so it allows for a change that nobody has told of yet.
+"""
 
 import math
 
@@ -41,7 +44,8 @@ def _window_half_width(scene: Scene) -> float:
 
 @kernel
 def _poll_half_width(scene: Scene) -> float:
-    """The poll's own error and the movement until the next report, or else how far the sources stand apart."""
+    """The poll's own error and the movement until the next report, or else how far the sources stand
+    apart."""
     entity, apart, voices, differing = scene.entity, 0.0, 1e-300, False
     for vote in scene.votes[: scene.work.voters]:
         stream = scene.streams[vote.stream]

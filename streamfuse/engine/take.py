@@ -48,7 +48,10 @@ def _run_ema(scene: Scene, index: int, has_changed: bool, learning: bool) -> Non
 
 @kernel
 def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: float, learning: bool) -> None:
-    """Decide the entity's value after this stream has spoken. `gap` is NaN unless it has a new report to learn from."""
+    """Decide the entity's value after this stream has spoken.
+
+    `gap` is NaN unless it has a new report to learn from.
+    """
     entity, stream = scene.entity, scene.streams[index]
     call_roll(scene)
     if scene.work.voters and not entity.has_value:
@@ -104,4 +107,4 @@ def take(scene: Scene, index: int, stamp: float, value: complex, learning: bool)
     elif source.true_offset.value != 0:
         stream.calibration = calibration(stream, source)
     refresh(scene, index, has_changed, elapsed, gap, learning)
-    return is_newest
+    return bool(is_newest)

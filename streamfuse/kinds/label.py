@@ -1,4 +1,7 @@
-"""Labels. A point is two ids: that of the label which stands for its meaning, and that of its own spelling."""
+"""Labels.
+
+A point is two ids: that of the label which stands for its meaning, and that of its own spelling.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -56,7 +59,7 @@ class Label(Kind):
             for row, label in enumerate(labels):
                 if ids[row] is None:
                     ids[row] = math.nan if self.is_null(label) else self.id(label)
-        return np.array(ids, np.float64) * (1 + 1j)
+        return np.asarray(np.array(ids, np.float64) * (1 + 1j), np.complex128)
 
     def describe(self, points: Points) -> list[Value]:
         return list(map(self._labels.__getitem__, points.imag.astype(np.int64).tolist()))

@@ -31,7 +31,8 @@ def _form(value: Value) -> str | None:
 
 
 def tell_kind(values: Iterable[Value]) -> tuple[KindName | None, int]:
-    """The kind of most of these values, or None in a tie; and how many of them tell for good: "0" may yet be rainfall."""
+    """The kind of most of these values, or None in a tie; and how many of them tell for good: "0" may
+    yet be rainfall."""
     forms = Counter(filter(None, map(_form, values)))
     labels = forms["word"] + forms["boolean"] + forms["code"]
     if forms["code"]:  # beside 02134, 90210 is a code too

@@ -11,7 +11,8 @@ MEMORY = 1000.0
 """Samples. Enough to tell sources apart that differ by a tenth."""
 YOUNG_MEMORY = 8.0
 YOUTH = 0.15
-"""A young mean remembers YOUNG_MEMORY samples and this share of the rest: the first were judged by guesses."""
+"""A young mean remembers YOUNG_MEMORY samples and this share of the rest: the first were judged by
+guesses."""
 NOISE_MEMORY = 300.0
 """Samples, for deviations. A wrong one leads to wrong mappings, so it must not last."""
 RATING_MEMORY = 200.0
@@ -22,7 +23,8 @@ OUTLIER_CLIP = 4.0
 """Usual sizes. No sample counts for more, so that one spike spoils no mean."""
 WILD_RUN = 4
 COLLAPSE = 30.0
-"""A usual size starts afresh after WILD_RUN clipped samples in a row, or twice as many this much too small."""
+"""A usual size starts afresh after WILD_RUN clipped samples in a row, or twice as many this much too
+small."""
 
 # Who is live
 
@@ -79,17 +81,18 @@ STEADY_BIAS = 1.5
 BIAS_SAMPLES = 10
 """Reports before an offset counts as steady."""
 SMOOTHING_BEATS = 2.0
-SMOOTHING_SHARE = 0.7
-"""The smoothed poll is this share of the poll's mean over so many beats. It wins where noise is most of a change."""
+MOST_SMOOTHING = 0.75
+"""The smoothed poll leans on the poll's mean over so many beats: by this share at most, where all is
+noise."""
 
 # The referee
 
 SHARPNESS = 30.0
-"""An estimator with a tenth more loss than the best has e^-2.5 of its share, once MEMORY reports have judged."""
-SMOOTHING_HANDICAP = 1.15
-"""On the smoothed poll's loss. It gains a little where it is right, and loses much where it is wrong."""
+"""An estimator with a tenth more loss than the best has e^-2.5 of its share, once MEMORY reports have
+judged."""
 EARLIER_BEATS = 1.0
-"""Answers are also judged as they stood about this long ago, since lagging sources favour a lagging answer."""
+"""Answers are also judged as they stood about this long ago, since lagging sources favour a lagging
+answer."""
 LEAST_JUDGE_VARIANCE = 0.01
 """Squared spreads. A judge counts by its precision, up to this."""
 TRUTH_WEIGHT = 20.0
@@ -110,7 +113,8 @@ LEAST_MISS = 0.03
 LEAST_JITTER = 0.01
 """Paces. No source is taken to be more punctual."""
 FIRST_LAG = 2.0
-"""Paces. A new source's lag is taken to be this long and this unsure, so that values decide its first mappings."""
+"""Paces. A new source's lag is taken to be this long and this unsure, so that values decide its first
+mappings."""
 LEAST_LEAD = 0.005
 """The chance that a source is the first to tell of an update is never taken to be less."""
 LEAD_WAIT = 2.0
@@ -145,7 +149,8 @@ ECHO_BEATS, NEAR_BEATS = 2.0, 0.5
 WENT = 0.33
 """Of a blip's size. Another source that came this near to it saw something too."""
 STAYED = 0.75
-"""Another source stayed put if it is nearer to where the blip ended than this share of its distance from it."""
+"""Another source stayed put if it is nearer to where the blip ended than this share of its distance
+from it."""
 MISTAKE_MEMORY = 50.0
 """Mistakes. A source that stops copying is cleared after about eight of its own."""
 
@@ -161,7 +166,8 @@ FIRST_WAIT, FIRST_LAG_SHARE = 0.4, 0.6
 """A first report comes after this share of its source's jitter. And lags that are learned from noisy mappings
 come out too long, so only this share of them counts toward the chance of a change that is still unseen."""
 UNSEEN_DELAY = 0.01
-"""Paces. Even the quickest source is taken to be this late, since a delay that all share cannot be measured."""
+"""Paces. Even the quickest source is taken to be this late, since a delay that all share cannot be
+measured."""
 UNNAMED_LABELS = 0.25
 """Log odds. The weight in the poll of all the labels that no source names."""
 SETTLED_REPEATS = 8

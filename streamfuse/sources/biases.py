@@ -25,7 +25,10 @@ def _follow(offset: Record, error: complex, spread: float) -> None:
 
 @kernel
 def learn_bias(entity: Record, stream: Record, from_centre: complex, is_counted: bool) -> None:
-    """While the value climbs, every new report is above the centre. So only what sets a source apart counts."""
+    """While the value climbs, every new report is above the centre.
+
+    So only what sets a source apart counts.
+    """
     _follow(stream.offset, from_centre, entity.spread.value)
     mean = complex(stream.offset.mean)
     apart = mean - entity.usual_offset

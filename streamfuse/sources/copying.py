@@ -7,7 +7,10 @@ from streamfuse.sources.records import NOBODY, SUSPECTS
 
 @kernel
 def witness(sources: Table, mistaken: int, other: int, is_shared: bool, evidence: float = 1.0) -> None:
-    """Note whether `other` made the same mistake. Only earlier sources are suspected, so there are no rings."""
+    """Note whether `other` made the same mistake.
+
+    Only earlier sources are suspected, so there are no rings.
+    """
     suspects, free = sources[mistaken].suspects, NOBODY
     for slot in range(SUSPECTS):
         suspect = suspects[slot]

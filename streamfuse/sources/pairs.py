@@ -1,6 +1,7 @@
 """How precise each source is, and how fast a report goes stale, learned from pairs of reports.
 
-Two reports that are `age` apart differ with a variance of spread² × (σ₁² + σ₂² + motion × (age / beat)^power).
+Two reports that are `age` apart differ with a variance of spread² × (σ₁² + σ₂² + motion × (age /
+beat)^power).
 No source is judged against an answer that it has shaped, so none can come to vouch for itself.
 """
 
@@ -32,7 +33,8 @@ def staleness(attribute: Record, entity: Record, age: float) -> float:
 def surprise(attribute: Record, gap: float, variance: float) -> tuple[float, float]:
     """The slope and the curvature of a pair's log likelihood in the logarithm of its variance, times four.
 
-    A gap between numbers is in spreads, and Laplace-distributed. The variance of labels is their odds of differing.
+    A gap between numbers is in spreads, and Laplace-distributed. The variance of labels is their odds
+    of differing.
     """
     if attribute.is_label:
         expected = variance / (1 + variance)

@@ -28,7 +28,8 @@ EM, ERM = range(2)
 BY_CONSENSUS, BY_TRUTH = range(2)
 
 USUAL_ACCURACY, USUAL_STRENGTH, USUAL_WAYS = 0.75, 4.0, 4.0
-"""Of a source of fixed facts: its accuracy, how many reports that guess is worth, and its ways to be wrong."""
+"""Of a source of fixed facts: its accuracy, how many reports that guess is worth, and its ways to be
+wrong."""
 UNLIKE = 1e6
 """The variance of entities' log scales while nothing is known of it."""
 

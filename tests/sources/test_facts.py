@@ -141,7 +141,9 @@ def test_corrections_withdrawals_and_truths_leave_each_entity_counted_once():
     for source in world.accuracies:
         said = [value for (_, name), value in standing.items() if name == source and value]
         totals = store.sources[ids[source]]
-        assert totals["judged"]["right"][["weight", "total"]].tolist() == pytest.approx((len(said), said.count("class-1")))
+        assert totals["judged"]["right"][["weight", "total"]].tolist() == pytest.approx(
+            (len(said), said.count("class-1"))
+        )
         assert totals["agreed"]["right"][["weight", "total"]].tolist() == pytest.approx((0, 0), abs=0.01)
         assert np.abs(store.confusions[ids[source], 0]).max() < 0.01
 

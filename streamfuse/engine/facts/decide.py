@@ -1,4 +1,7 @@
-"""One report's way through the engine, for a fact that never changes. Each source's latest report is its vote."""
+"""One report's way through the engine, for a fact that never changes.
+
+Each source's latest report is its vote.
+"""
 
 import math
 
@@ -21,7 +24,10 @@ SURELY_WRONG = 0.05
 
 @kernel
 def _credit(scene: Scene) -> None:
-    """Judge each claim by the entity's value. Without a known truth, labels have been judged by the election."""
+    """Judge each claim by the entity's value.
+
+    Without a known truth, labels have been judged by the election.
+    """
     entity, attribute, claims, backers = scene.entity, scene.attribute, 0, 0
     for place in range(entity.streams):
         claims += has_claim(scene, place)

@@ -81,7 +81,8 @@ def _give_credit(scene: Scene) -> None:
 
 @kernel
 def elect_fact(scene: Scene, crediting: bool) -> tuple[complex, float]:
-    """The likeliest label and its chance. If `crediting`, it sets each stream's `credit`, which is EM's E-step.
+    """The likeliest label and its chance. If `crediting`, it sets each stream's `credit`, which is EM's
+    E-step.
 
     EM runs even while ERM gives the answers, so that the two can be compared at any time.
     """

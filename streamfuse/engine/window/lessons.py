@@ -67,7 +67,10 @@ def _learn_error(scene: Scene, source: Record, level: complex, place: int) -> No
 
 @kernel
 def learn_from_mapping(scene: Scene, stream: Record, start: int) -> None:
-    """For the older of the stream's live reports, while both are still taken out. `start` is its mapping before."""
+    """For the older of the stream's live reports, while both are still taken out.
+
+    `start` is its mapping before.
+    """
     entity, source, report = scene.entity, scene.sources[stream.source], stream.reports[LIVE_REPORTS - 1]
     state = scene.work.path[0]
     if state == start:

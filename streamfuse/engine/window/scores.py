@@ -1,6 +1,7 @@
 """Fills the lattice for one stream: how well each report fits each update, and each gap between two.
 
-Every score is a density in value and in time. The chance that the source reports at all is common to them, and
+Every score is a density in value and in time. The chance that the source reports at all is common to
+them, and
 is left out.
 """
 
@@ -25,7 +26,7 @@ from streamfuse.sources.lags import delay_of, jitter_of
 
 @kernel
 def update_rate(scene: Scene) -> float:
-    return 1 / (max(scene.attribute.interval.value, LEAST_STEP) * scene.entity.pace)
+    return float(1 / (max(scene.attribute.interval.value, LEAST_STEP) * scene.entity.pace))
 
 
 @kernel
