@@ -118,6 +118,7 @@ ENTITY = np.dtype(
         ("value", "c16"),
         ("estimates", "c16", (len(ESTIMATORS),)),
         ("earlier", "c16", (len(ESTIMATORS),)),  # the estimates, as they stood about a beat ago
+        ("earlier_at", "f8"),
         ("earlier_until", "f8"),
         ("poll_mean", "c16"),
         ("poll_variance", "f4"),  # in squared spreads

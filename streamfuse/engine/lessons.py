@@ -4,6 +4,7 @@ import math
 
 from streamfuse.engine.layout import COUNTED, OUTLIER, SHADOW, STUCK, Scene
 from streamfuse.engine.referee import judge, spin
+from streamfuse.engine.roll import sends_only_changes
 from streamfuse.engine.window.values import noise_of, wrong_share
 from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.constants import (
@@ -139,6 +140,21 @@ def _rate(scene: Scene, stream: Record, was_outlier: bool, weight: float) -> Non
 
 
 @kernel
+def _let_judge(scene: Scene, stream: Record, gap: float) -> None:
+    """However often a source speaks, and however many copy it, it has one voice before the referee."""
+    entity, source = scene.entity, scene.sources[stream.source]
+    variance = source.variance + LEAST_JUDGE_VARIANCE
+    if not sends_only_changes(scene, stream):
+        voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
+        judge(scene, corrected(scene, stream), variance, voice, True, True)
+        return
+    # To guess such a source's next label proves nothing. It judges by the label that it held at the time.
+    moment = entity.earlier_at + stream.skew + source.lag.value - entity.least_delay
+    if stream.reports[1].time <= moment < stream.reports[0].time:
+        judge(scene, stream.reports[1].value, variance, stream.share, False, True)
+
+
+@kernel
 def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: bool, learning: bool) -> None:
     """After the fence is drawn, while the estimates are still the old ones. `gap` is the time since its last.
 
@@ -147,9 +163,7 @@ def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: boo
     """
     entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
     if learning and stream.standing == COUNTED:
-        # However often a source speaks, and however many copy it, it has one voice.
-        voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
-        judge(scene, corrected(scene, stream), source.variance + LEAST_JUDGE_VARIANCE, voice, True)
+        _let_judge(scene, stream, gap)
     if was_outlier or stream.standing != OUTLIER:
         _compare_with_two(scene, stream, learning)
     if not attribute.is_label:

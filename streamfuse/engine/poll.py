@@ -4,9 +4,16 @@ import math
 
 from streamfuse.engine.election import add_votes, leader
 from streamfuse.engine.layout import COUNTED, Scene
+from streamfuse.engine.roll import sends_only_changes
 from streamfuse.kinds.geometry import moved, offset, scaled
 from streamfuse.model.centre import middle_pair
-from streamfuse.model.constants import MOST_SMOOTHING, REPEAT_AGE, SHARED_STALENESS, SMOOTHING_BEATS
+from streamfuse.model.constants import (
+    CHANGE_AGE,
+    MOST_SMOOTHING,
+    REPEAT_AGE,
+    SHARED_STALENESS,
+    SMOOTHING_BEATS,
+)
 from streamfuse.model.jit import Record, kernel
 from streamfuse.model.values import VAGUE
 from streamfuse.sources.pairs import staleness
@@ -17,7 +24,9 @@ from streamfuse.sources.records import POLL, SMOOTHED
 def _staleness_of(scene: Scene, stream: Record) -> float:
     report = stream.reports[0]
     age = scene.entity.time - stream.heard + REPEAT_AGE * (report.until - report.time)
-    return staleness(scene.attribute, scene.entity, age)
+    return staleness(
+        scene.attribute, scene.entity, age * (CHANGE_AGE if sends_only_changes(scene, stream) else 1.0)
+    )
 
 
 @kernel

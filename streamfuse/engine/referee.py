@@ -31,6 +31,7 @@ def keep_earlier(entity: Record) -> None:
     if entity.time >= entity.earlier_until:
         for estimator in ESTIMATORS:
             entity.earlier[estimator] = entity.estimates[estimator]
+        entity.earlier_at = entity.time
         entity.earlier_until = entity.time + EARLIER_BEATS * entity.beat * (0.5 + spin(entity))
 
 
@@ -68,16 +69,20 @@ def _add_regrets(scene: Scene, estimates: Record, value: complex, unit: float, r
 
 
 @kernel
-def judge(scene: Scene, value: complex, variance: float, voice: float, is_report: bool) -> None:
-    """Score the estimates against a value that they have not seen, whose variance is in squared spreads."""
+def judge(scene: Scene, value: complex, variance: float, voice: float, now: bool, earlier: bool) -> None:
+    """Score the estimates against a value that they have not seen, whose variance is in squared spreads.
+
+    The flags say which to score: those that stand now, and those that were put by earlier.
+    """
     entity, attribute = scene.entity, scene.attribute
     unit = 1.0 if attribute.is_label else entity.spread.value
     if unit == 0:
         return
     reach = OUTLIER_CLIP * (1 + math.sqrt(variance))
     scene.keys[WINDOW] = scene.keys[POLL] = scene.keys[SMOOTHED] = 0.0
-    _add_regrets(scene, entity.estimates, value, unit, reach)
-    if is_report:
+    if now:
+        _add_regrets(scene, entity.estimates, value, unit, reach)
+    if earlier:
         _add_regrets(scene, entity.earlier, value, unit, reach)
     learn(attribute.window_loss, scene.keys[WINDOW] / variance, voice)
     learn(attribute.poll_loss, scene.keys[POLL] / variance, voice)

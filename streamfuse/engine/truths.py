@@ -42,7 +42,7 @@ def _teach(scene: Scene, stream: Record, said: complex, age: float, truth: compl
 def learn_from_truth(scene: Scene, time: float, truth: complex) -> None:
     entity = scene.entity
     if time >= entity.time and scene.work.voters:
-        judge(scene, truth, LEAST_JUDGE_VARIANCE, TRUTH_PAIRS, False)
+        judge(scene, truth, LEAST_JUDGE_VARIANCE, TRUTH_PAIRS, True, False)
     for index in range(entity.streams):
         stream = scene.streams[index]
         for slot in range(0 if index == entity.truth else stream.held):

@@ -2,14 +2,14 @@
 
 import math
 
-from streamfuse.model.jit import kernel
+from streamfuse.model.jit import kernel, summing
 from streamfuse.model.mapping import Floats
 
 TIE = 1e-9
 """Weights that differ by less than this share of their total are equal."""
 
 
-@kernel
+@summing
 def middle_pair(keys: Floats, weights: Floats, count: int) -> tuple[float, float]:
     """The lower and the upper weighted median of the first `count` keys. They differ only in a tie.
 

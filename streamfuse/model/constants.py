@@ -66,6 +66,8 @@ SHARED_STALENESS = 0.5
 """The share of an old report's error that older ones have too, as they all missed the same movement."""
 REPEAT_AGE = 0.15
 """A repeat may come from a cache, so it counts as older by this share of the time since it was first sent."""
+CHANGE_AGE = 0.1
+"""A source that sends only changes stands by its label, which ages by only this share of the time."""
 REPORTER_BLAME = 0.25
 """When a new report differs from a held one, the share of the blame that it takes. It may just be first."""
 LONE_JUMP = 3.5

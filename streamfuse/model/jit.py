@@ -144,10 +144,16 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         return self._for_python(*args)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, sums_in_any_order: bool = False) -> Function:
     """A kernel that other kernels call. It may not allocate, which spares it all reference counting."""
+    options = OPTIONS | {"fastmath": OPTIONS["fastmath"] | ({"reassoc"} if sums_in_any_order else set())}
     lean = {"nopython": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, _Kernel(function, targetoptions=OPTIONS | lean, pipeline_class=_KernelCompiler))
+    return cast(Function, _Kernel(function, targetoptions=options | lean, pipeline_class=_KernelCompiler))
+
+
+def summing(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, so that several terms are added at once."""
+    return kernel(function, sums_in_any_order=True)
 
 
 def inlined(function: Function) -> Function:

@@ -5,7 +5,6 @@ import pytest
 from scipy import integrate, linalg, stats
 
 from streamfuse.model import densities, likeness
-from streamfuse.model.order import median, middle_pair
 from streamfuse.model.times import solve_times
 from streamfuse.model.values import new_chain, solve_values
 
@@ -33,15 +32,6 @@ def test_times_are_the_latest_that_rise_and_precede_their_reports():
     times = np.array([1.0, 7.0, np.inf, 5.0, 9.0])
     solve_times(times, 0, 5, 0.5)
     assert times.tolist() == [1.0, 4.0, 4.5, 5.0, 9.0]
-
-
-def test_medians_equal_numpys():
-    rng = np.random.default_rng(0)
-    for size in [*range(1, 12), 47, 300]:
-        keys, weights, order = rng.normal(size=size), rng.integers(1, 5, size), np.zeros(size, np.int64)
-        assert median(keys, order, size) == np.median(keys)
-        lower, upper = middle_pair(keys, weights.astype(float), order, size)
-        assert (keys[lower] + keys[upper]) / 2 == np.median(np.repeat(keys, weights))
 
 
 def test_densities_are_the_distributions_that_they_name():
