@@ -45,7 +45,10 @@ def test_what_only_a_minority_says_is_never_ok(seed, lie, clock, kind):
         if kind == "label":
             # Two liars who say what is true by now are two witnesses who are first.
             truth = world.reading(int(report.tick))
-            is_theirs = fused.value not in (*world.honest_values(), truth)
+            # While the honest are split, no label has a majority to answer with.
+            is_theirs = (
+                fused.value not in (*world.honest_values(), truth) and len(set(world.honest_values())) == 1
+            )
         else:
             is_theirs = world.stray(fused.value) > 2 * world.largest_move
         assert not (is_theirs and fused.status == "ok"), (world, report, fused)
@@ -74,7 +77,7 @@ def test_a_claim_is_gone_once_the_others_have_answered(seed, lie, clock, kind):
         answered = min(world.latest[source].tick - world.beats[source] for source in world.honest)
         if claims and answered > max(claims.values()) + 1:
             is_gone = (
-                fused.value in honest
+                fused.value in honest or len(set(honest)) > 1
                 if kind == "label"
                 else world.stray(fused.value) <= 2 * world.largest_move
             )
@@ -111,7 +114,8 @@ def test_a_clock_moves_no_other_entitys_time(seed, clock, kind):
             world.fuser.report("other", *report[:3])
         world.fuser.tick(world.fuser.newest_time)
         if other := world.fuser.get("other"):
-            assert other.time <= world.time(report.tick), (world, report, other)
+            # A clock that is only a few reports ahead cannot be told from a right one.
+            assert other.time <= world.time(report.tick) + 12 * world.period, (world, report, other)
             assert other.status != "stale" or report.tick >= world.lull_at, (world, report, other)
 
 

@@ -109,7 +109,7 @@ def test_a_source_that_is_always_first_and_right_is_followed_at_once(seed):
 @pytest.mark.parametrize("behind", [2, 5])
 def test_a_slow_source_does_not_take_the_value_back(seed, behind):
     scene = Scene(seed)
-    path = scene.path(20, 0.5, 120)
+    path = scene.path(20, 0.5, 240)
     for now in range(behind, len(path)):
         values = scene.round({"A": path[now], "B": path[now], "C": path[now - behind]}, 0.02)
         assert now < 30 or values[-1] == approx(path[now], abs=0.15)
