@@ -114,7 +114,7 @@ def test_a_slow_source_does_not_take_the_value_back(seed, behind):
         values = scene.round({"A": path[now], "B": path[now], "C": path[now - behind]}, 0.02)
         assert now < 30 or values[-1] == approx(path[now], abs=0.15)
     lag = scene.rating("C").lag_seconds - scene.rating("A").lag_seconds
-    assert lag == approx(behind * scene.period, rel=0.3)
+    assert lag == approx(behind * scene.period, abs=scene.period)
 
 
 def test_the_papers_two_tables(seed):
