@@ -115,7 +115,7 @@ def shared_time(ledger: Record) -> float:
     times = np.sort(speakers["time"][speakers["turn"] > max(ledger["turn"] - MEMORY, 0)]).tolist()
     if not times:
         return float(ledger["newest_time"])
-    middle = (len(times) - 1) // 2
+    vouched = max((len(times) - 1) // 2, len(times) - 3)  # the median, or the third newest
     gaps = sorted(later - earlier for earlier, later in pairwise(times[:-1]))
     usual_gap = gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else 0.0
-    return float(min(times[-1], times[middle] + OUTLIER_CLIP * (len(times) - middle) * usual_gap))
+    return float(min(times[-1], times[vouched] + OUTLIER_CLIP * usual_gap))

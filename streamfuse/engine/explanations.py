@@ -92,7 +92,7 @@ def explanation(catalog: Catalog, index: int, fused: FusedValue) -> Explanation:
             catalog.source_names[stream["source"]] or KNOWN_TRUTH,
             attribute.kind.describe(held["value"]),
         )
-        for slot, (report, value) in enumerate(zip(held, values, strict=True)):
+        for slot, (report, value) in reversed(list(enumerate(zip(held, values, strict=True)))):
             for time in {max(float(report[at] - stream["skew"]), -math.inf) for at in ("time", "until")}:
                 time = time if time > -math.inf else fused.since
                 backs = slot == 0 and standing == layout.COUNTED and bool(updates) and time >= updates[0].time

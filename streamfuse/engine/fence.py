@@ -82,7 +82,9 @@ def _answered_until(scene: Scene) -> float:
         told_of = (
             stream.heard
             + stream.behind
-            - min(max(delay_of(scene.sources[stream.source]), 0.0), stream.beat.value)
+            - min(
+                max(delay_of(scene.sources[stream.source]) - scene.entity.least_delay, 0.0), stream.beat.value
+            )
         )
         scene.keys[place] = told_of if scene.votes[place].distance <= scene.work.radius else NEVER
     return middle_pair(scene.keys, scene.weights, scene.work.voters)[0]
@@ -138,14 +140,17 @@ def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
     """Give each live stream its standing. `changed` is the one whose value has just changed, if any."""
     entity, work, is_label = scene.entity, scene.work, scene.attribute.is_label
     _find_centre(scene)
+    nearest = math.inf
     for place in range(work.voters):
         vote = scene.votes[place]
+        nearest = min(nearest, vote.distance)
         scene.keys[place] = DISTANCE_ROOM * vote.distance + (
             0.0 if is_label else _room(entity, scene.streams[vote.stream])
         )
     lower, upper = middle_pair(scene.keys, scene.weights, work.voters)
     work.radius = upper if is_label else lower if entity.scale else STILL_ROOM * lower
     way_back = 0.0 if is_label else JUMP_ROOM * (entity.scale + entity.spread.value) or math.inf
+    way_back = max(way_back, nearest)  # some source must count
     answered, jump = math.nan, math.inf if is_label else work.radius + JUMP_ROOM * entity.scale
     for vote in scene.votes[: work.voters]:
         stream = scene.streams[vote.stream]
