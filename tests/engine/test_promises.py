@@ -73,11 +73,13 @@ def test_a_claim_is_gone_once_the_others_have_answered(seed, lie, clock, kind):
             else:
                 claims.pop(report.source, None)
             said[report.source] = report.value
+        if kind == "label" and len(set(honest)) > 1:  # with no majority to be apart from, claims start anew
+            claims.clear()
         # A report may tell of a moment up to a beat before, so only one after that is surely an answer.
         answered = min(world.latest[source].tick - world.beats[source] for source in world.honest)
         if claims and answered > max(claims.values()) + 1:
             is_gone = (
-                fused.value in honest or len(set(honest)) > 1
+                fused.value in honest
                 if kind == "label"
                 else world.stray(fused.value) <= 2 * world.largest_move
             )
