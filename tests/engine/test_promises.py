@@ -69,7 +69,9 @@ def test_a_claim_is_gone_once_the_others_have_answered(seed, lie, clock, kind):
             if is_apart and not is_misdated:
                 if kind == "label" and report.value != said.get(report.source):
                     claims.pop(report.source, None)  # another label is another claim
-                claims.setdefault(report.source, report.tick)
+                # An erratic clock may date a report in the past. That one is history, not a claim.
+                if clock != "erratic" or report.stamp >= world.time(world.begin):
+                    claims.setdefault(report.source, report.tick)
             else:
                 claims.pop(report.source, None)
             said[report.source] = report.value
