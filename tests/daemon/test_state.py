@@ -152,6 +152,16 @@ def test_a_restore_reads_back_only_as_far_as_its_entries_go(monkeypatch):
     }
 
 
+def test_a_published_time_stands_where_the_replay_judges_sources_otherwise():
+    logs = Logs()
+    for entity, source, second in (("e", "a", 0), ("e", "b", 1), ("f", "a", 5), ("f", "b", 5)):
+        logs.append(("in", 0), {"entity": entity, "source": source, "value": second, "time": 1.7e9 + second})
+    settle(first := Instance(logs))
+    assert first.fuser.get("e").time == 1.7e9 + 1
+    settle(restored := Instance(logs, defaults={"shadow_sources": ["b"]}))
+    assert restored.fuser.get("e").time == 1.7e9 + 1
+
+
 def test_a_restore_brings_back_no_deleted_entity_and_no_earlier_time():
     def report(entity, second):
         return {"entity": entity, "source": "s", "value": second + 0.5, "time": 1.7e9 + second}

@@ -14,6 +14,7 @@ from streamfuse.daemon.transaction import Transaction
 from streamfuse.engine.fuser import Fuser
 from streamfuse.engine.records import FusedValues, Key, Refusal
 from streamfuse.engine.settings import FusionSettings
+from streamfuse.state.columns import picked
 from streamfuse.state.documents import Assembler, Document
 
 STATE_SHARE = 0.9
@@ -113,14 +114,15 @@ class Store:
             self.journals[shard].keys.discard(key)
 
     def _stamp(self, fused: FusedValues, entries: dict[int, Document]) -> None:
-        """A timer gives a record the newest time of all, which replaying reports would not bring back."""
-        rows = np.flatnonzero(fused.time >= self._fuser.newest_time).tolist()
-        shards = shards_of([fused.entity[row] for row in rows], self._shards).tolist()
-        for row, shard, time in zip(rows, shards, fused.time[rows].tolist(), strict=True):
-            stamps = entries[shard].setdefault("stamps", {"entity": [], "attribute": [], "time": []})
-            stamps["entity"].append(fused.entity[row])
-            stamps["attribute"].append(fused.attribute[row])
-            stamps["time"].append(time)
+        """A replay may not bring a published time back: timers set some, and clocks are judged anew."""
+        shards = shards_of(fused.entity, self._shards)
+        for shard in np.unique(shards).tolist():
+            rows = np.flatnonzero(shards == shard)
+            entries[shard]["stamps"] = {
+                "entity": picked(fused.entity, rows),
+                "attribute": picked(fused.attribute, rows),
+                "time": fused.time[rows].tolist(),
+            }
 
     def _add_page(self, entries: dict[int, Document]) -> None:
         """One shard at a time and a page a commit, so that snapshots cause no pause."""
