@@ -1,8 +1,7 @@
 """Time, when any source's clock may be wrong.
 
 A clock that is ahead shows when most sources' reports arrive stamped behind it. A clock that is behind
-needs no
-mending: its reports just count as old.
+needs no mending: its reports just count as old.
 """
 
 import math
