@@ -16,8 +16,8 @@ from streamfuse.kinds.interface import KINDS
 from streamfuse.model.constants import LEAST_NOISE
 from streamfuse.model.jit import Table
 from streamfuse.sources.means import MEAN, estimate_all
-from streamfuse.sources.records import CLASSES, NOBODY, SUSPECT
-from streamfuse.state.columns import Document, picked
+from streamfuse.sources.records import CLASSES, NOBODY, SUSPECT, WINDOW
+from streamfuse.state.columns import Document, Floats, picked
 from streamfuse.state.evidence import Attributes, Nature
 from streamfuse.state.experience import Experience, Sources
 
@@ -79,6 +79,7 @@ def collect(catalog: Catalog, trainer: Trainer) -> Experience:
             sources["reports"].copy(),
             sources["heard"].copy(),
             copies=picked([*catalog.source_names, None], sources["copies"]),
+            window_share=store.attributes["shares"][sources["attribute"], WINDOW],
             **figures(catalog, sources),
         ),
         METHOD,
@@ -169,6 +170,15 @@ def _add_totals(
         sources["suspects"][name][ids[better]] = theirs[name][better]
 
 
+def _made_up(values: dict[str, Floats], samples: Floats) -> Document:
+    """Sums whose means are these values. NaN gives none."""
+    weights = {name: np.where(np.isfinite(value), samples, 0) for name, value in values.items()}
+    return {
+        name: {"weight": each, "total": each * np.nan_to_num(values[name]), "samples": each, "prior": 0 * each}
+        for name, each in weights.items()
+    }
+
+
 def _add_ratings(catalog: Catalog, rated: Sources, rows: Ids, ids: Ids, side: Side) -> None:
     """Makes up the sums that would give these ratings."""
     sources, here = catalog.store.sources, ids[rows]
@@ -201,16 +211,15 @@ def _add_ratings(catalog: Catalog, rated: Sources, rows: Ids, ids: Ids, side: Si
     values = {name: np.where(is_static, column, math.nan) for name, column in of_facts.items()}
     values |= {name: np.where(is_static, math.nan, column) for name, column in of_changes.items()}
     values["agreed.right"] = np.where(is_static, accuracy, rated.reliability[rows])
-    sums = {}
-    for name, value in values.items():
-        weight = np.where(np.isfinite(value), np.minimum(rated.reports[rows], RATING_WEIGHT), 0)
-        sums[name] = {
-            "weight": weight,
-            "total": weight * np.nan_to_num(value),
-            "samples": weight,
-            "prior": 0 * weight,
-        }
-    _add_sums(sources, here, sums, np.arange(len(rows)), side)
+    reports = np.minimum(rated.reports[rows], RATING_WEIGHT)
+    _add_sums(sources, here, _made_up(values, reports), np.arange(len(rows)), side)
+
+    # The referee goes on as before. Its losses are so slight that the first real ones overrule them.
+    share = np.where(is_static, math.nan, rated.window_share[rows])
+    losses = {"window_loss": 1 - share, "poll_loss": share, "smoothed_loss": share}
+    attributes, firsts = np.unique(sources["attribute"][here], return_index=True)
+    slight = _made_up({name: 1e-6 * loss for name, loss in losses.items()}, np.ones(len(rows)))
+    _add_sums(catalog.store.attributes, attributes, slight, firsts, side)
 
     for row, source in zip(rows.tolist(), here.tolist(), strict=True):
         origin = catalog.attribute_at(sources["attribute"][source]).sources.get(rated.copies[row])

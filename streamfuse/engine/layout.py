@@ -13,7 +13,7 @@ from streamfuse.model.mapping import Floats
 from streamfuse.sources.means import USUAL
 from streamfuse.sources.records import ESTIMATORS, FACT_CLASSES
 
-HELD_REPORTS = 3
+HELD_REPORTS = 4
 """By each stream, the newest first. Repeats of a value take no room."""
 LIVE_REPORTS = 2
 """A stream's newest reports, whose mappings may still move."""

@@ -32,6 +32,8 @@ class Sources(Columns):
     lag_seconds: Floats = optional(math.nan)
     miss_rate: Floats = optional(math.nan)
     copies: list[str | None] = optional(None)
+    window_share: Floats = optional(math.nan)
+    """How far the values of its attribute followed the window, and not the poll."""
 
 
 @dataclass(eq=False)

@@ -97,6 +97,7 @@ def _experience(totals: Document) -> Experience:
         totals["source_reports"],
         totals["source_heard"],
         copies=_origins(totals),
+        window_share=np.ones(len(attribute)),  # it had no poll
         **_ratings(totals, np.array([each is True for each in static], bool)[attribute]),
     )
     return Experience(attributes, sources)
