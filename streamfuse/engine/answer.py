@@ -167,7 +167,7 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
     if scene.attribute.is_static:
         answer.confidence, unit = scene.entity.confidence, 1.0
     else:
-        answer.confidence = label_confidence(scene, backing, rest, answer.status == DISPUTED)
+        answer.confidence = label_confidence(scene, backing, rest)
         unit = (1 - answer.confidence) / (rest + UNNAMED_LABELS)
     for candidate in scene.candidates[:count]:
         chance = min(candidate.score * unit, 1 - answer.confidence)

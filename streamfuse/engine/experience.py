@@ -174,7 +174,12 @@ def _made_up(values: dict[str, Floats], samples: Floats) -> Document:
     """Sums whose means are these values. NaN gives none."""
     weights = {name: np.where(np.isfinite(value), samples, 0) for name, value in values.items()}
     return {
-        name: {"weight": each, "total": each * np.nan_to_num(values[name]), "samples": each, "prior": 0 * each}
+        name: {
+            "weight": each,
+            "total": each * np.nan_to_num(values[name]),
+            "samples": each,
+            "prior": 0 * each,
+        }
         for name, each in weights.items()
     }
 

@@ -61,8 +61,6 @@ STREAM = np.dtype(
         ("share", "f4"),  # of one voice, which a family shares
         ("weight", "f4"),  # in the value; for a fixed label, the chance that it is right
         ("credit", "f4"),  # what its source's record holds for this fixed fact
-        ("excess", "f4"),  # the variance that its last two reports have shown beyond its usual one
-        ("last_excess", "f4"),
         ("dissent", "f4"),  # how far it has departed from a close majority, until that is followed or not
         ("bias", "c8"),  # what is taken off its reports to bring them in line with the others
         ("calibration", "c8"),  # what is taken off to bring them in line with known truths
@@ -121,6 +119,7 @@ ENTITY = np.dtype(
         ("earlier_at", "f8"),
         ("earlier_until", "f8"),
         ("poll_mean", "c16"),
+        ("split_at", "f8"),  # since when the window and the poll have named their present labels
         ("poll_variance", "f4"),  # in squared spreads
         (
             "window_variance",
@@ -138,9 +137,7 @@ ENTITY = np.dtype(
         ("patience", "f4"),  # how long all may be quiet before the value is stale
         ("log_motion", "f4"),  # added to the attribute's
         ("motion_weight", "f4"),
-        ("drift", "c8"),  # the mean of its true steps
         ("spread", USUAL),
-        ("steps", "u1"),
         ("published", PUBLISHED),
         ("precision", "f4"),  # of a fixed number, in scales
         ("confidence", "f4"),  # that a fixed label is right, or that a fixed number is exact

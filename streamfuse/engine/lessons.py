@@ -13,7 +13,6 @@ from streamfuse.model.constants import (
     ENTITY_MEMORY,
     LABEL_MISTAKE,
     LEAST_JUDGE_VARIANCE,
-    LONE_JUMP,
     MEMORY,
     NEAR_BEATS,
     OUTLIER_CLIP,
@@ -57,52 +56,64 @@ def noise_in_units(scene: Scene, source: Record) -> float:
 
 
 @kernel
-def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> float:
-    """Learn from one pair. Returns how much more variance it shows than could be expected."""
-    entity, attribute = scene.entity, scene.attribute
+def _compare(scene: Scene, stream: Record, other: Record, learning: bool) -> None:
+    """Learn from a new report and another source's latest."""
+    entity, attribute, is_counted = scene.entity, scene.attribute, stream.standing == COUNTED
     source, partner = scene.sources[stream.source], scene.sources[other.source]
-    gap, is_counted = (
-        distance(attribute, corrected(scene, stream), corrected(scene, other)),
-        stream.standing == COUNTED,
-    )
+    gap = distance(attribute, corrected(scene, stream), corrected(scene, other))
     if not attribute.is_label:
         if is_counted and gap > ROUNDING * abs(entity.value.real) * entity.has_fraction:
             track(entity.spread, gap)
         if entity.spread.value == 0:
-            return 0.0
+            return
         gap /= entity.spread.value
+    if not learning:
+        return
     age = abs(stream.heard - other.heard)
     stale = staleness(attribute, entity, age)
     variance = source.variance + partner.variance + stale
-    if learning:
-        slope, information = surprise(attribute, gap, variance)
-        blame = REPORTER_BLAME if is_counted else 1.0
-        learn_variance(source, blame * slope, blame * information, variance)
-        if is_counted:
-            learn_variance(partner, slope, information, variance)
-        if is_counted and stale > 0:
-            learn_motion(attribute, entity, slope, information, stale / variance, age)
-    return float(min(max(gap * gap - OUTLIER_CLIP * variance, 0.0), 1e30))
+    slope, information = surprise(attribute, gap, variance)
+    blame = REPORTER_BLAME if is_counted else 1.0
+    learn_variance(source, blame * slope, blame * information, variance)
+    if is_counted:
+        learn_variance(partner, slope, information, variance)
+    if is_counted and stale > 0:
+        learn_motion(attribute, entity, slope, information, stale / variance, age)
 
 
 @kernel
-def _compare_with_two(scene: Scene, stream: Record, learning: bool) -> None:
-    """The partners are other families' counted sources, mostly fresh ones, since those decide the poll."""
-    count, family, excess = scene.work.voters, scene.sources[stream.source].family, math.inf
-    is_jump = False
-    for draw in (spin(scene.entity), (spin(scene.entity) + 0.5) % 1.0):
-        place = int(draw**3 * count)
-        for _ in range(count):
-            other, place = scene.streams[scene.votes[place].stream], place + 1 if place + 1 < count else 0
-            if other.standing == COUNTED and scene.sources[other.source].family != family:
-                excess = min(excess, _compare(scene, stream, other, learning))
-                gap = distance(scene.attribute, stream.reports[0].value, other.reports[0].value)
-                is_jump |= gap > LONE_JUMP * other.change.value
-                break
-    # A fault must count long before the source's variance has followed. One surprise of an ordinary size may
-    # be news.
-    excess = excess if excess < math.inf else 0.0
-    stream.excess, stream.last_excess = excess if is_jump else min(excess, stream.last_excess), excess
+def _compare_held(scene: Scene, stream: Record, other: Record) -> None:
+    """A source that sends only changes stands by each label until its next. So it is compared at a moment
+    while it held its last one, which counts by how long that was."""
+    source, partner, before = scene.sources[stream.source], scene.sources[other.source], stream.reports[1]
+    lasted = stream.reports[0].time - before.time
+    moment = before.time + spin(scene.entity) * lasted - stream.skew + other.skew
+    for slot in range(other.held):
+        if other.reports[slot].time <= moment:
+            variance, weight = (
+                source.variance + partner.variance,
+                min(lasted / scene.entity.beat, OUTLIER_CLIP),
+            )
+            gap = distance(scene.attribute, before.value, other.reports[slot].value)
+            slope, information = surprise(scene.attribute, gap, variance)
+            learn_variance(source, weight * slope, weight * information, variance)
+            learn_variance(partner, weight * slope, weight * information, variance)
+            return
+
+
+@kernel
+def _compare_with_another(scene: Scene, stream: Record, learning: bool) -> None:
+    """The partner is of another family, and most often a fresh one, since those decide the poll."""
+    count, family = scene.work.voters, scene.sources[stream.source].family
+    place, holds = int(spin(scene.entity) ** 3 * count), sends_only_changes(scene, stream)
+    for _ in range(count):
+        other, place = scene.streams[scene.votes[place].stream], place + 1 if place + 1 < count else 0
+        if (holds or other.standing == COUNTED) and scene.sources[other.source].family != family:
+            if not holds:
+                _compare(scene, stream, other, learning)
+            elif learning and scene.entity.beat:
+                _compare_held(scene, stream, other)
+            return
 
 
 @kernel
@@ -144,14 +155,8 @@ def _let_judge(scene: Scene, stream: Record, gap: float) -> None:
     """However often a source speaks, and however many copy it, it has one voice before the referee."""
     entity, source = scene.entity, scene.sources[stream.source]
     variance = source.variance + LEAST_JUDGE_VARIANCE
-    if not sends_only_changes(scene, stream):
-        voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
-        judge(scene, corrected(scene, stream), variance, voice, True, True)
-        return
-    # To guess such a source's next label proves nothing. It judges by the label that it held at the time.
-    moment = entity.earlier_at + stream.skew + source.lag.value - entity.least_delay
-    if stream.reports[1].time <= moment < stream.reports[0].time:
-        judge(scene, stream.reports[1].value, variance, stream.share, False, True)
+    voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
+    judge(scene, corrected(scene, stream), variance, voice, True, True)
 
 
 @kernel
@@ -162,10 +167,10 @@ def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: boo
     report stayed one.
     """
     entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
-    if learning and stream.standing == COUNTED:
+    if learning and stream.standing == COUNTED and not attribute.is_label:
         _let_judge(scene, stream, gap)
     if was_outlier or stream.standing != OUTLIER:
-        _compare_with_two(scene, stream, learning)
+        _compare_with_another(scene, stream, learning)
     if not attribute.is_label:
         away = offset(attribute, stream.reports[0].value, entity.value) - stream.calibration
         learn_bias(entity, stream, away - scene.work.centre, stream.standing == COUNTED)

@@ -8,9 +8,7 @@ from streamfuse.engine.roll import sends_only_changes
 from streamfuse.kinds.geometry import moved, offset, scaled
 from streamfuse.model.centre import middle_pair
 from streamfuse.model.constants import (
-    CHANGE_AGE,
     MOST_SMOOTHING,
-    REPEAT_AGE,
     SHARED_STALENESS,
     SMOOTHING_BEATS,
 )
@@ -22,11 +20,8 @@ from streamfuse.sources.records import POLL, SMOOTHED
 
 @kernel
 def _staleness_of(scene: Scene, stream: Record) -> float:
-    report = stream.reports[0]
-    age = scene.entity.time - stream.heard + REPEAT_AGE * (report.until - report.time)
-    return staleness(
-        scene.attribute, scene.entity, age * (CHANGE_AGE if sends_only_changes(scene, stream) else 1.0)
-    )
+    age = scene.entity.time - stream.heard
+    return 0.0 if sends_only_changes(scene, stream) else staleness(scene.attribute, scene.entity, age)
 
 
 @kernel
@@ -53,9 +48,7 @@ def _weigh_numbers(scene: Scene) -> None:
         stream, vote.weight = scene.streams[vote.stream], 0.0
         if stream.standing == COUNTED:
             stale = min(_staleness_of(scene, stream), VAGUE)
-            own = (
-                scene.sources[stream.source].variance + stream.excess + (1 - SHARED_STALENESS) * stale
-            ) / vote.share
+            own = (scene.sources[stream.source].variance + (1 - SHARED_STALENESS) * stale) / vote.share
             vote.weight = 1 / (1 + own / (doubt + SHARED_STALENESS * max(staler - stale, 0.0)))
             doubt, staler = own * vote.weight, stale
     scene.entity.poll_variance, left = min(doubt, VAGUE), 1.0

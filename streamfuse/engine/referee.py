@@ -7,6 +7,7 @@ from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import (
     EARLIER_BEATS,
+    LEAST_PROBES,
     MEMORY,
     OUTLIER_CLIP,
     PRECISION,
@@ -91,6 +92,25 @@ def judge(scene: Scene, value: complex, variance: float, voice: float, now: bool
 
 
 @kernel
+def settle_split(scene: Scene, source: Record, window: complex, poll: complex) -> None:
+    """Given the labels that the two named before this report. Whichever comes round to the other's label was
+    wrong for as long as they differed."""
+    entity, attribute = scene.entity, scene.attribute
+    if window == entity.estimates[WINDOW] and poll == entity.estimates[POLL]:
+        return
+    lasted, entity.split_at = entity.time - entity.split_at, entity.time
+    window_yields, poll_yields = entity.estimates[WINDOW] == poll, entity.estimates[POLL] == window
+    if window != poll and window_yields != poll_yields and entity.beat and source.lag.samples > LEAST_PROBES:
+        lasted = min(max(lasted, 0.0), OUTLIER_CLIP * entity.beat)
+        lag = max(source.lag.value - entity.least_delay, 0.0)
+        late = min(lasted, lag) * poll_yields
+        learn(attribute.window_loss, (lasted - late) / entity.beat)
+        learn(attribute.poll_loss, late / entity.beat)
+        learn(attribute.smoothed_loss, late / entity.beat)
+        share_out(attribute)
+
+
+@kernel
 def _decide_label(scene: Scene) -> None:
     entity, shares, is_allowed = scene.entity, scene.attribute.shares, False
     for vote in scene.votes[: scene.work.voters]:
@@ -99,7 +119,7 @@ def _decide_label(scene: Scene) -> None:
         )
     if not is_allowed:
         entity.estimates[WINDOW], entity.window_variance = entity.estimates[POLL], NO_ESTIMATE
-    entity.value = entity.estimates[WINDOW if shares[WINDOW] > shares[POLL] else POLL]
+    entity.value = entity.estimates[WINDOW if shares[WINDOW] > 0.5 else POLL]
 
 
 @kernel

@@ -9,7 +9,7 @@ from streamfuse.engine.layout import COUNTED, NO_ESTIMATE, Scene
 from streamfuse.engine.lessons import window_share
 from streamfuse.engine.window.scores import update_rate
 from streamfuse.engine.window.values import step_of
-from streamfuse.kinds.geometry import distance, size
+from streamfuse.kinds.geometry import distance
 from streamfuse.model.constants import COVERAGE, SETTLED_REPEATS, UNNAMED_LABELS, UNSEEN_DELAY
 from streamfuse.model.densities import student_tail
 from streamfuse.model.jit import kernel
@@ -31,9 +31,7 @@ def _window_half_width(scene: Scene) -> float:
     """The truth is near the newest update or, if a change is still unseen, a step away from it."""
     entity, unseen = scene.entity, _unseen_chance(scene)
     near = math.sqrt(entity.window_variance) + 1e-9
-    far = math.sqrt(
-        entity.window_variance + step_of(scene.attribute) ** 2 + (size(entity.drift) / entity.scale) ** 2
-    )
+    far = math.sqrt(entity.window_variance + step_of(scene.attribute) ** 2)
     low, high = INTERVAL * near, INTERVAL * far
     for _ in range(6):
         middle = math.sqrt(low * high)
@@ -81,10 +79,10 @@ def half_width(scene: Scene) -> float:
 
 
 @kernel
-def label_confidence(scene: Scene, backing: float, rest: float, is_disputed: bool) -> float:
+def label_confidence(scene: Scene, backing: float, rest: float) -> float:
     """Given the weights for the label and for others."""
     entity = scene.entity
     confidence = backing / (backing + rest + UNNAMED_LABELS)
-    if window_share(scene) > 0.5 and not is_disputed and entity.window_variance != NO_ESTIMATE:
+    if window_share(scene) > 0.5 and entity.window_variance != NO_ESTIMATE:
         confidence = (1 - entity.window_variance) * (1 - _unseen_chance(scene))
     return confidence

@@ -4,9 +4,8 @@ import math
 
 from streamfuse.engine.layout import Scene
 from streamfuse.engine.roll import sends_only_changes, source_of
-from streamfuse.kinds.geometry import shortened
 from streamfuse.model.centre import lower_median, middle_pair
-from streamfuse.model.constants import FIRST_LAG_SHARE, FIRST_WAIT, LEAD_WAIT, OUTLIER_CLIP, STALE_BEATS
+from streamfuse.model.constants import FIRST_LAG_SHARE, FIRST_WAIT, LEAD_WAIT, STALE_BEATS
 from streamfuse.model.jit import kernel
 from streamfuse.sources.lags import delay_of, jitter_of
 
@@ -67,6 +66,5 @@ def survey(scene: Scene) -> None:
     lower, upper = middle_pair(scene.keys, scene.weights, count)
     entity.least_beat, entity.usual_offset = least_beat, min(max(lower, 0.0), upper)
     entity.patience = STALE_BEATS * longest_beat or math.inf
-    entity.drift = shortened(entity.drift, OUTLIER_CLIP * entity.scale)
     if entity.pace > 0:
         _survey_lags(scene)

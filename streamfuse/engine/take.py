@@ -8,7 +8,7 @@ from streamfuse.engine.hold import hold_late, hold_newest
 from streamfuse.engine.layout import OUTLIER, STUCK, Scene
 from streamfuse.engine.lessons import learn_from_report, look_for_copies
 from streamfuse.engine.poll import take_poll
-from streamfuse.engine.referee import ESTIMATORS, decide, keep_earlier
+from streamfuse.engine.referee import ESTIMATORS, decide, keep_earlier, settle_split
 from streamfuse.engine.roll import call_roll
 from streamfuse.engine.survey import survey
 from streamfuse.engine.truths import learn_from_truth
@@ -18,7 +18,7 @@ from streamfuse.model.constants import BIAS_SAMPLES, SURVEY_REPORTS
 from streamfuse.model.jit import kernel
 from streamfuse.sources.biases import calibration
 from streamfuse.sources.labels import learn_label
-from streamfuse.sources.records import NOBODY
+from streamfuse.sources.records import NOBODY, POLL, WINDOW
 
 
 @kernel
@@ -70,10 +70,13 @@ def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: fl
         learn_from_report(scene, stream, gap, was_outlier, learning)
         if learning and has_changed:
             look_for_copies(scene, index)
+    window, poll = entity.estimates[WINDOW], entity.estimates[POLL]
     take_poll(scene, elapsed)
     _run_ema(scene, index, has_changed, learning and not math.isnan(gap))
     read_window(scene)
     decide(scene)
+    if scene.attribute.is_label and learning:
+        settle_split(scene, scene.sources[stream.source], window, poll)
 
 
 @kernel

@@ -64,14 +64,8 @@ NEAR = 0.05
 
 SHARED_STALENESS = 0.5
 """The share of an old report's error that older ones have too, as they all missed the same movement."""
-REPEAT_AGE = 0.15
-"""A repeat may come from a cache, so it counts as older by this share of the time since it was first sent."""
-CHANGE_AGE = 0.1
-"""A source that sends only changes stands by its label, which ages by only this share of the time."""
 REPORTER_BLAME = 0.25
 """When a new report differs from a held one, the share of the blame that it takes. It may just be first."""
-LONE_JUMP = 3.5
-"""Of another source's usual changes. A report further from it than this is doubted at once."""
 LEAST_SHARE = 0.4
 """Of a pair's variance. A source with less learns as if it had this much, which keeps its steps small."""
 LOG_RANGE = 7.0
@@ -121,7 +115,7 @@ LEAST_LEAD = 0.005
 """The chance that a source is the first to tell of an update is never taken to be less."""
 LEAD_WAIT = 2.0
 """First reports wait this many times as long as exponential lags would have it: the quickest often miss."""
-LAG_ANCHOR = 0.3
+LAG_ANCHOR = 0.05
 """Of the quickest source's delay, which each lesson takes off. Nothing else says where lags start from."""
 PROBED_LAGS = (0.0, 0.3, 0.7, 1.2, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
 """Paces, up to the window's length."""
