@@ -186,7 +186,7 @@ WORK = np.dtype(
         ("path", "i8", (LIVE_REPORTS,)),
         ("is_junk", "u1", (LIVE_REPORTS, STATES)),  # that is the likelier reason for `again`
         # The fields of a `model.values.Chain`:
-        *((name, "c16", (UPDATES,)) for name in ("reading", "drift", "mean")),
+        *((name, "c16", (UPDATES,)) for name in ("reading", "drift", "mean")),  # its drift stays zero
         *((name, "f8", (UPDATES,)) for name in ("precision", "step_variance", "variance")),
         ("blur", "f8", (UPDATES,)),  # the deviation of each update's time
         ("voters", "i8"),

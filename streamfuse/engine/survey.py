@@ -5,8 +5,15 @@ import math
 from streamfuse.engine.layout import Scene
 from streamfuse.engine.roll import sends_only_changes, source_of
 from streamfuse.model.centre import lower_median, middle_pair
-from streamfuse.model.constants import FIRST_LAG_SHARE, FIRST_WAIT, LEAD_WAIT, STALE_BEATS
-from streamfuse.model.jit import kernel
+from streamfuse.model.constants import (
+    BIAS_SAMPLES,
+    FIRST_LAG_SHARE,
+    FIRST_WAIT,
+    LEAD_WAIT,
+    STALE_BEATS,
+    SURVEY_REPORTS,
+)
+from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.lags import delay_of, jitter_of
 
 BEAT, CHANGE, INTERVAL = range(3)
@@ -47,6 +54,15 @@ def _survey_lags(scene: Scene) -> None:
     entity.first_lag = max(lags / leads - entity.least_delay, 0.0) * FIRST_LAG_SHARE
     if entity.truth >= 0:  # known truths are never late, so lags start from them
         entity.least_delay = 0.0
+
+
+@kernel
+def is_survey_due(scene: Scene, stream: Record) -> bool:
+    """New sources move the medians most, but among many each moves them little."""
+    crowd = 1 + (scene.work.voters - 1) // SURVEY_REPORTS
+    return bool(
+        scene.entity.turns % (crowd if stream.beat.samples < BIAS_SAMPLES else crowd * SURVEY_REPORTS) == 0
+    )
 
 
 @kernel

@@ -10,11 +10,10 @@ from streamfuse.engine.lessons import learn_from_report, look_for_copies
 from streamfuse.engine.poll import take_poll
 from streamfuse.engine.referee import ESTIMATORS, decide, keep_earlier, settle_split
 from streamfuse.engine.roll import call_roll
-from streamfuse.engine.survey import survey
+from streamfuse.engine.survey import is_survey_due, survey
 from streamfuse.engine.truths import learn_from_truth
 from streamfuse.engine.window.align import align, lone_author, read_window
 from streamfuse.engine.window.edit import take_out
-from streamfuse.model.constants import BIAS_SAMPLES, SURVEY_REPORTS
 from streamfuse.model.jit import kernel
 from streamfuse.sources.biases import calibration
 from streamfuse.sources.labels import learn_label
@@ -59,7 +58,7 @@ def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: fl
     entity.has_value = scene.work.voters > 0
     if not entity.has_value:
         return
-    if stream.beat.samples < BIAS_SAMPLES or entity.turns % SURVEY_REPORTS == 0:
+    if is_survey_due(scene, stream):
         survey(scene)
     if stream.behind > entity.least_beat:
         correct_clocks(scene)

@@ -77,5 +77,5 @@ def lag_density(wait: float, mean: float, blur: float) -> float:
 
 @kernel
 def step_density(surprise: float, variance: float) -> float:
-    """Of a true step that is `surprise` away from the drift. Most are ordinary, and a few are wide."""
+    """Of a true step that is `surprise` away from the usual one. Most are ordinary, and a few are wide."""
     return (1 - WIDE_SHARE) * student(surprise, variance) + WIDE_SHARE * wide_student(surprise, variance)

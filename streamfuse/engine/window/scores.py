@@ -23,6 +23,8 @@ from streamfuse.model.densities import lag_density, lag_survival, wide_student
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.lags import delay_of, jitter_of
 
+NEGLIGIBLE = 1e-4
+
 
 @kernel
 def update_rate(scene: Scene) -> float:
@@ -63,6 +65,8 @@ def _still_unconfirmed(scene: Scene, index: int, happened: float, told: float) -
             chance *= _unreported(source, entity.pace, entity.time - happened) / _unreported(
                 source, entity.pace, told - happened
             )
+            if chance < NEGLIGIBLE:
+                break
     return chance
 
 
