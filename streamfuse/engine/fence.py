@@ -72,6 +72,26 @@ def _room(entity: Record, stream: Record) -> float:
 
 
 @kernel
+def _way_back(scene: Scene) -> float:
+    """How near the centre a known fault must come to count again: as near as most sound sources are.
+
+    The radius will not do, as it opens while those are split.
+    """
+    entity, count, sound = scene.entity, scene.work.voters, 0
+    reach = JUMP_ROOM * (entity.scale + entity.spread.value) or math.inf
+    for vote in scene.votes[:count]:
+        sound += scene.streams[vote.stream].standing not in (OUTLIER, STUCK)
+    if sound in (0, count):
+        return reach
+    for place in range(count):
+        vote = scene.votes[place]
+        scene.keys[place] = vote.distance + _room(entity, scene.streams[vote.stream])
+        scene.weights[place] = vote.share * (scene.streams[vote.stream].standing not in (OUTLIER, STUCK))
+    room = middle_pair(scene.keys, scene.weights, count)[1]
+    return min(reach, room if entity.scale else STILL_ROOM * room)
+
+
+@kernel
 def _answered_until(scene: Scene) -> float:
     """The time up to which a majority has spoken from inside the fence.
 
@@ -86,6 +106,7 @@ def _answered_until(scene: Scene) -> float:
                 max(delay_of(scene.sources[stream.source]) - scene.entity.least_delay, 0.0), stream.beat.value
             )
         )
+        scene.weights[place] = scene.votes[place].share
         scene.keys[place] = told_of if scene.votes[place].distance <= scene.work.radius else NEVER
     return middle_pair(scene.keys, scene.weights, scene.work.voters)[0]
 
@@ -113,7 +134,7 @@ def _breaks_priors(scene: Scene, stream: Record) -> bool:
 def _weigh_dissent(scene: Scene, changed: int, learning: bool) -> None:
     """Where most sources agree closely, one that differs is either first or wrong. Its record says which."""
     for place in range(scene.work.voters):
-        scene.keys[place] = scene.votes[place].distance
+        scene.keys[place], scene.weights[place] = scene.votes[place].distance, scene.votes[place].share
     closeness = middle_pair(scene.keys, scene.weights, scene.work.voters)[1]
     reach = max(CLOSE_AGREEMENT * closeness, scene.entity.scale) if closeness else 0.0
     for vote in scene.votes[: scene.work.voters]:
@@ -149,8 +170,7 @@ def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
         )
     lower, upper = middle_pair(scene.keys, scene.weights, work.voters)
     work.radius = upper if is_label else lower if entity.scale else STILL_ROOM * lower
-    way_back = 0.0 if is_label else JUMP_ROOM * (entity.scale + entity.spread.value) or math.inf
-    way_back = max(way_back, nearest)  # some source must count
+    way_back = max(0.0 if is_label else _way_back(scene), nearest)  # some source must count
     answered, jump = math.nan, math.inf if is_label else work.radius + JUMP_ROOM * entity.scale
     for vote in scene.votes[: work.voters]:
         stream = scene.streams[vote.stream]
@@ -159,7 +179,7 @@ def draw_fence(scene: Scene, changed: int, learning: bool) -> None:
             and vote.distance > way_back
             and not (is_label and vote.stream == changed)
         ):
-            continue  # the fence opens while sources are split, which must not let a known fault back in
+            continue
         breaks_priors = scene.attribute.has_priors and stream.held > 1 and _breaks_priors(scene, stream)
         if vote.distance <= (min(work.radius, entity.spread.value) if breaks_priors else work.radius):
             stream.standing, stream.claimed, stream.is_claim = COUNTED, math.inf, False

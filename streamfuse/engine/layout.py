@@ -125,6 +125,7 @@ ENTITY = np.dtype(
             "window_variance",
             "f4",
         ),  # in squared scales; for a label, the chance that it is wrong; or NO_ESTIMATE
+        ("unmapped_news", "f4"),  # the chance of a newer update, where the best mapping did not create it
         # Medians over its sources:
         ("beat", "f8"),
         ("scale", "f8"),
@@ -137,6 +138,8 @@ ENTITY = np.dtype(
         ("patience", "f4"),  # how long all may be quiet before the value is stale
         ("log_motion", "f4"),  # added to the attribute's
         ("motion_weight", "f4"),
+        ("drift", "c8"),  # the mean of its true steps
+        ("steps", "u1"),
         ("spread", USUAL),
         ("published", PUBLISHED),
         ("precision", "f4"),  # of a fixed number, in scales
@@ -186,7 +189,7 @@ WORK = np.dtype(
         ("path", "i8", (LIVE_REPORTS,)),
         ("is_junk", "u1", (LIVE_REPORTS, STATES)),  # that is the likelier reason for `again`
         # The fields of a `model.values.Chain`:
-        *((name, "c16", (UPDATES,)) for name in ("reading", "drift", "mean")),  # its drift stays zero
+        *((name, "c16", (UPDATES,)) for name in ("reading", "drift", "mean")),
         *((name, "f8", (UPDATES,)) for name in ("precision", "step_variance", "variance")),
         ("blur", "f8", (UPDATES,)),  # the deviation of each update's time
         ("voters", "i8"),

@@ -9,7 +9,7 @@ from streamfuse.engine.layout import COUNTED, NO_ESTIMATE, Scene
 from streamfuse.engine.lessons import window_share
 from streamfuse.engine.window.scores import update_rate
 from streamfuse.engine.window.values import step_of
-from streamfuse.kinds.geometry import distance
+from streamfuse.kinds.geometry import distance, size
 from streamfuse.model.constants import COVERAGE, SETTLED_REPEATS, UNNAMED_LABELS, UNSEEN_DELAY
 from streamfuse.model.densities import student_tail
 from streamfuse.model.jit import kernel
@@ -31,7 +31,9 @@ def _window_half_width(scene: Scene) -> float:
     """The truth is near the newest update or, if a change is still unseen, a step away from it."""
     entity, unseen = scene.entity, _unseen_chance(scene)
     near = math.sqrt(entity.window_variance) + 1e-9
-    far = math.sqrt(entity.window_variance + step_of(scene.attribute) ** 2)
+    far = math.sqrt(
+        entity.window_variance + step_of(scene.attribute) ** 2 + (size(entity.drift) / entity.scale) ** 2
+    )
     low, high = INTERVAL * near, INTERVAL * far
     for _ in range(6):
         middle = math.sqrt(low * high)

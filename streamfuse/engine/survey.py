@@ -4,12 +4,14 @@ import math
 
 from streamfuse.engine.layout import Scene
 from streamfuse.engine.roll import sends_only_changes, source_of
+from streamfuse.kinds.geometry import shortened
 from streamfuse.model.centre import lower_median, middle_pair
 from streamfuse.model.constants import (
     BIAS_SAMPLES,
     FIRST_LAG_SHARE,
     FIRST_WAIT,
     LEAD_WAIT,
+    OUTLIER_CLIP,
     STALE_BEATS,
     SURVEY_REPORTS,
 )
@@ -59,10 +61,8 @@ def _survey_lags(scene: Scene) -> None:
 @kernel
 def is_survey_due(scene: Scene, stream: Record) -> bool:
     """New sources move the medians most, but among many each moves them little."""
-    crowd = 1 + (scene.work.voters - 1) // SURVEY_REPORTS
-    return bool(
-        scene.entity.turns % (crowd if stream.beat.samples < BIAS_SAMPLES else crowd * SURVEY_REPORTS) == 0
-    )
+    crowd = 1 + scene.work.voters // (2 * SURVEY_REPORTS)
+    return bool(scene.entity.turns % (crowd if stream.beat.samples < BIAS_SAMPLES else SURVEY_REPORTS) == 0)
 
 
 @kernel
@@ -82,5 +82,6 @@ def survey(scene: Scene) -> None:
     lower, upper = middle_pair(scene.keys, scene.weights, count)
     entity.least_beat, entity.usual_offset = least_beat, min(max(lower, 0.0), upper)
     entity.patience = STALE_BEATS * longest_beat or math.inf
+    entity.drift = shortened(entity.drift, OUTLIER_CLIP * entity.scale)
     if entity.pace > 0:
         _survey_lags(scene)

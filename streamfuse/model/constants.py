@@ -72,7 +72,7 @@ LOG_RANGE = 7.0
 """Learned variances stay within e to this power of the squared spread. It caps any source's weight."""
 LEAST_POWER, MOST_POWER = 0.5, 2.0
 """Of a report's age, in its variance: from a value that keeps returning to one that keeps its course."""
-STEADY_BIAS = 1.5
+STEADY_BIAS = 3.0
 """A source's offset is taken off its reports once it is this many times its own variation."""
 BIAS_SAMPLES = 10
 """Reports before an offset counts as steady."""
@@ -115,7 +115,7 @@ LEAST_LEAD = 0.005
 """The chance that a source is the first to tell of an update is never taken to be less."""
 LEAD_WAIT = 2.0
 """First reports wait this many times as long as exponential lags would have it: the quickest often miss."""
-LAG_ANCHOR = 0.05
+LAG_ANCHOR = 0.3
 """Of the quickest source's delay, which each lesson takes off. Nothing else says where lags start from."""
 PROBED_LAGS = (0.0, 0.3, 0.7, 1.2, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
 """Paces, up to the window's length."""

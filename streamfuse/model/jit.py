@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
-from numba.core import caching, types
+from numba.core import caching
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
@@ -99,14 +99,6 @@ def entry(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def _widen(kind: Any) -> Any:
-    if isinstance(kind, types.Boolean):
-        return types.boolean
-    if isinstance(kind, types.Integer):
-        return types.int64
-    return types.float64 if isinstance(kind, types.Float) else kind
-
-
 class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
     """numba optimises and assembles each function with all its callees, so deep ones are built many times.
 
@@ -131,10 +123,7 @@ class _KernelCompiler(Compiler):  # type: ignore[misc]
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """Halves the compile time: one version for all widths of number, and no wrapper for Python."""
-
-    def get_call_template(self, args: tuple[Any, ...], kws: dict[str, Any]) -> Any:
-        return super().get_call_template(tuple(map(_widen, args)), kws)
+    """It has no wrapper for Python until Python calls it."""
 
     @cached_property
     def _for_python(self) -> Any:

@@ -60,7 +60,7 @@ SOURCE_PRIORS = {
     "true_variation": NO_PRIOR,  # how far each error is from that offset
 }
 """Each mean of a source, with its prior and the number of samples that the prior is worth."""
-LABEL_PRIORS = {"log_variance": (-2.0, 0.1), "wrong": (0.15, 3.0)}
+LABEL_PRIORS = {"log_variance": (-2.0, 1.0), "wrong": (0.15, 3.0)}
 
 RECORD = np.dtype([(name, MEAN) for name in ("right", "exact", "square", "bias")])
 """How a source's reports have turned out. Only fixed numbers use the last three, which are in scales."""

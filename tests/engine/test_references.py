@@ -94,7 +94,7 @@ def test_the_polls_weights_are_those_of_a_kalman_filter(seed):
         power = np.clip(attribute["power"]["value"], constants.LEAST_POWER, constants.MOST_POWER)
         motion = np.exp(float(attribute["log_motion"]["value"] + entity["log_motion"]))
         stale = motion * ((entity["time"] - streams["heard"]) / entity["beat"]) ** power
-        own = sources["variance"] + streams["excess"] + (1 - constants.SHARED_STALENESS) * stale
+        own = sources["variance"] + (1 - constants.SHARED_STALENESS) * stale
         weights, doubt = kalman_weights(own / streams["share"], constants.SHARED_STALENESS * stale)
         assert streams["weight"] == pytest.approx(weights, abs=1e-4)
         assert entity["poll_variance"] == pytest.approx(doubt, rel=1e-3)

@@ -36,6 +36,8 @@ def _put_back(scene: Scene, index: int, live: int, start: int) -> None:
     entity, work, stream = scene.entity, scene.work, scene.streams[index]
     previous, created, was_empty = start, 0, entity.length == 0
     sureness = work.total[live, work.path[live - 1]]  # the posterior of the newest report's mapping
+    last_gap = 2 * entity.length
+    entity.unmapped_news = work.total[live, last_gap] if work.path[live - 1] < last_gap else 0.0
     for row in range(live):
         state, report = work.path[row], stream.reports[live - 1 - row]
         is_junk, previous = state == previous and work.is_junk[row, state], state
@@ -106,7 +108,8 @@ def read_window(scene: Scene) -> None:
     if scene.attribute.is_label:
         place = last if belief > 0.5 else before
         entity.estimates[WINDOW] = work.mean[place].real * (1 + 1j)
-        entity.window_variance = 1 - max(belief, 1 - belief) * (1 - work.variance[place])
+        is_newest = max(belief, 1 - belief) * (1 - entity.unmapped_news)
+        entity.window_variance = 1 - is_newest * (1 - work.variance[place])
         return
     step = work.mean[last] - work.mean[before]
     level = work.mean[before] + scaled(step, belief)

@@ -2,8 +2,8 @@
 
 from streamfuse.engine.layout import LIVE_REPORTS, UPDATES, Scene
 from streamfuse.engine.window.values import level_of, noise_of, step_of
-from streamfuse.kinds.geometry import distance, size
-from streamfuse.model.constants import OUTLIER_CLIP, PROBED_LAGS, RATING_MEMORY
+from streamfuse.kinds.geometry import distance, offset, scaled, shortened, size
+from streamfuse.model.constants import BIAS_SAMPLES, ENTITY_MEMORY, OUTLIER_CLIP, PROBED_LAGS, RATING_MEMORY
 from streamfuse.model.jit import Record, kernel
 from streamfuse.model.mapping import BEFORE
 from streamfuse.sources.labels import is_typo, learn_transition
@@ -43,8 +43,14 @@ def _learn_step(scene: Scene, before: Record, update: Record) -> None:
     if attribute.is_label:
         learn_transition(attribute, scene.labels, before.value.real, update.value.real)
         return
-    step = distance(attribute, update.value, before.value) / entity.scale
-    learn_deviation(attribute.step, step_of(attribute), step, 1 / update.weight + 1 / before.weight)
+    surprise, doubt = (
+        offset(attribute, update.value, before.value) - entity.drift,
+        1 / update.weight + 1 / before.weight,
+    )
+    drift_is_known = min(entity.steps / BIAS_SAMPLES, 1.0)
+    learn_deviation(attribute.step, step_of(attribute), size(surprise) / entity.scale, doubt, drift_is_known)
+    entity.steps = min(entity.steps + 1, int(ENTITY_MEMORY))
+    entity.drift += scaled(shortened(surprise, OUTLIER_CLIP * entity.scale), 1 / (entity.steps + 1))
 
 
 @kernel

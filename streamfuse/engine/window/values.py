@@ -42,7 +42,7 @@ def level_of(scene: Scene, stream: Record, report: Record) -> complex:
 def solve_window(scene: Scene, first: int) -> None:
     """Fill the `mean`, `variance` and `blur` of the updates from `first` on."""
     entity, work, attribute = scene.entity, scene.work, scene.attribute
-    variance = step_of(attribute) ** 2
+    drift, variance = scaled(entity.drift, 1 / entity.scale), step_of(attribute) ** 2
     for place in range(first, entity.length):
         update = entity.updates[place]
         work.blur[place] = entity.pace / math.sqrt(update.time_weight)
@@ -50,9 +50,9 @@ def solve_window(scene: Scene, first: int) -> None:
             work.mean[place], work.variance[place] = update.value.real, 1 - update.confidence
             continue
         work.reading[place] = scaled(offset(attribute, update.value, entity.value), 1 / entity.scale)
-        work.precision[place], work.step_variance[place] = update.weight, variance
+        work.precision[place], work.drift[place], work.step_variance[place] = update.weight, drift, variance
         if place > first:  # a step far out of the ordinary is a wide one, and drags no neighbour along
-            surprise = size(work.reading[place] - work.reading[place - 1])
+            surprise = size(work.reading[place] - work.reading[place - 1] - drift)
             doubt = 1 / work.precision[place] + 1 / work.precision[place - 1]
             work.step_variance[place] = max(variance, surprise**2 / OUTLIER_CLIP - doubt)
     if not attribute.is_label and first < entity.length:
@@ -85,4 +85,5 @@ def change_density(scene: Scene, before: complex, after: complex, doubt: float) 
     if attribute.is_label:
         usual = transition_chance(attribute, scene.labels, before.real, after.real)
         return usual + min(doubt, 1.0) * (label_chance(attribute, scene.labels, after.real) - usual)
-    return step_density(size(after - before), step_of(attribute) ** 2 + doubt)
+    surprise = size(after - before - scaled(scene.entity.drift, 1 / scene.entity.scale))
+    return step_density(surprise, step_of(attribute) ** 2 + doubt)
