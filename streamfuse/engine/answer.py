@@ -2,6 +2,7 @@
 
 import math
 
+from streamfuse.engine.corrections import taught_confidence, taught_half_width, taught_value
 from streamfuse.engine.election import with_meaning
 from streamfuse.engine.layout import (
     ALTERNATIVES,
@@ -20,7 +21,7 @@ from streamfuse.engine.layout import (
 from streamfuse.engine.lessons import corrected, noise_in_units, window_share
 from streamfuse.engine.sureness import half_width, label_confidence
 from streamfuse.engine.window.values import noise_of
-from streamfuse.kinds.geometry import distance, offset
+from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.constants import (
     AGREEMENT,
     DISPUTE,
@@ -167,7 +168,10 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
     if scene.attribute.is_static:
         answer.confidence, unit = scene.entity.confidence, 1.0
     else:
-        answer.confidence = label_confidence(scene, backing, rest)
+        answer.confidence = scene.work.plain_sureness = label_confidence(scene, backing, rest)
+        if scene.attribute.taught.has_sureness:
+            is_overruled = answer.value.real != scene.entity.value.real
+            answer.confidence = taught_confidence(scene, answer.confidence, is_overruled)
         unit = (1 - answer.confidence) / (rest + UNNAMED_LABELS)
     for candidate in scene.candidates[:count]:
         chance = min(candidate.score * unit, 1 - answer.confidence)
@@ -179,8 +183,16 @@ def _rank_alternatives(scene: Scene, answer: Record) -> None:
 @kernel
 def _set_interval(scene: Scene, answer: Record) -> None:
     """Numbers that no source reported are rounded, so that they are short and change less often."""
-    entity, half, value = scene.entity, half_width(scene), answer.value.real
-    is_reported = False
+    entity, half, taught = scene.entity, half_width(scene), scene.attribute.taught
+    scene.work.plain_sureness, is_reported = half, False
+    if taught.has_sureness:
+        half = taught_half_width(scene, half)
+    if taught.has_correction and entity.carried == UNPUBLISHED:
+        step = taught_value(scene)
+        answer.value = moved(
+            scene.attribute, answer.value, complex(step if entity.has_fraction else round(step, 0))
+        )
+    value = answer.value.real
     for vote in scene.votes[: scene.work.voters]:
         is_reported |= scene.streams[vote.stream].reports[0].value == answer.value
     unit = PRECISION * (entity.scale or entity.spread.value)
@@ -211,6 +223,8 @@ def read_answer(scene: Scene, answer: Record) -> None:
         answer.value = 0
         return
     value = scene.streams[entity.truth].reports[0].value if entity.is_known else entity.value
+    if attribute.is_label and attribute.taught.has_correction and not entity.is_known:
+        value = taught_value(scene) * (1 + 1j)
     is_carried = entity.carried != UNPUBLISHED
     answer.value = entity.published.value if is_carried else value
     if is_carried and attribute.is_label:

@@ -12,9 +12,11 @@ from streamfuse.engine.election import with_meaning
 from streamfuse.engine.facts.decide import decide_fact, guess, take_fact
 from streamfuse.engine.facts.tally import tally
 from streamfuse.engine.hold import is_duplicate
-from streamfuse.engine.layout import UNPUBLISHED, Scene, Scratch
+from streamfuse.engine.layout import HELD_REPORTS, UNPUBLISHED, Scene, Scratch
+from streamfuse.engine.past import rows_needed
 from streamfuse.engine.referee import share_out
 from streamfuse.engine.take import take
+from streamfuse.engine.truths import close_moment, take_truth
 from streamfuse.engine.window.edit import take_out
 from streamfuse.kinds.interface import Points
 from streamfuse.model.jit import Record, Table, entry, inlined, kernel
@@ -28,10 +30,13 @@ from streamfuse.sources.records import NOBODY
 Ids = NDArray[np.int64]
 
 FIRST_STREAMS = 4
+PAST_ROWS, MOST_PAST_ROWS = 800_000, 32_768
+"""Of all entities together, which is 100 MB, and of one. Beyond that each still has room for LEAST_MOMENTS."""
+LEAST_MOMENTS = 4
 
 
 class Tables(NamedTuple):
-    """The whole state. Each entity owns one block of `streams`."""
+    """The whole state. Each entity owns one block of `streams`, and perhaps one of `moments`."""
 
     ledger: Table
     attributes: Table
@@ -40,6 +45,8 @@ class Tables(NamedTuple):
     confusions: Table
     entities: Table
     streams: Table
+    moments: Table
+    examples: Table
     touched: Ids
     answers: Table
     blank_stream: Table
@@ -63,6 +70,7 @@ def _scene(tables: Tables, scratch: Scratch, entity: Record) -> Scene:
         tables.ledger[0],
         scratch.work[0],
         tables.streams[entity.start : entity.start + entity.room],
+        tables.moments[entity.past_start : entity.past_start + entity.past_room],
         tables.sources,
         tables.labels,
         tables.confusions,
@@ -91,6 +99,25 @@ def _grow(tables: Tables, entity: Record) -> None:
         min(max(2 * entity.room, FIRST_STREAMS), tables.most_streams),
     )
     ledger.streams_used += entity.room
+
+
+@kernel
+def _grow_past(tables: Tables, entity: Record) -> None:
+    """Once it is full, and as far as the entity's even share of all rows allows."""
+    ledger, rows = tables.ledger[0], rows_needed(entity)
+    if entity.past_length + rows <= entity.past_room >= LEAST_MOMENTS * rows:
+        return
+    ledger.pasts += entity.past_room == 0
+    room = min(2 * entity.past_room, MOST_PAST_ROWS, PAST_ROWS // ledger.pasts)
+    if 4 * room < 5 * entity.past_room or ledger.past_rooms + room - entity.past_room > PAST_ROWS:
+        room = entity.past_room
+    room = max(room, LEAST_MOMENTS * rows)
+    if room > entity.past_room:
+        for row in range(entity.past_length):
+            tables.moments[ledger.moments_used + row] = tables.moments[entity.past_start + row]
+        ledger.past_rooms += room - entity.past_room
+        entity.past_start, entity.past_room = ledger.moments_used, room
+        ledger.moments_used += room
 
 
 @kernel
@@ -155,54 +182,75 @@ def _publish(tables: Tables, scratch: Scratch) -> None:
 
 
 @kernel
-def _note_truth(scene: Scene, index: int, stamp: float) -> None:
-    """A known truth stands in place of a changing value until the next report or, without a time, for
-    good."""
-    entity = scene.entity
-    truth = scene.streams[entity.truth]
-    is_current = stamp >= entity.time if index == entity.truth else entity.is_known and stamp == truth.heard
-    entity.is_known = truth.held > 0 and (is_current or truth.heard == -math.inf)
+def _take_report(
+    tables: Tables, scene: Scene, rows: Rows, row: int, index: int, value: complex, learning: bool
+) -> bool:
+    """For a value that changes. Returns whether it is its stream's newest."""
+    entity, stamp = scene.entity, rows.time[row]
+    if scene.attribute.has_truths and stamp > entity.time:
+        close_moment(scene, tables.examples, rows.entity[row], stamp, learning)
+    is_newest = take(scene, index, stamp, value, learning)
+    if entity.is_known and is_newest:  # a truth with a time stands only until a report of another
+        entity.is_known = scene.streams[entity.truth].heard in (stamp, -math.inf)
+    return is_newest
 
 
 @kernel
 def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: bool) -> None:
     entity, source = tables.entities[rows.entity[row]], tables.sources[rows.source[row]]
     ledger, stamp, value = tables.ledger[0], rows.time[row], rows.value[row]
-    index = _stream_of(tables, scratch, entity, rows.source[row], learning)
+    index, attribute = (
+        _stream_of(tables, scratch, entity, rows.source[row], learning),
+        tables.attributes[entity.attribute],
+    )
+    attribute.has_truths |= source.is_truth and not attribute.is_static
+    if attribute.has_truths:
+        _grow_past(tables, entity)
     scene = _scene(tables, scratch, entity)
-    attribute, stream = scene.attribute, scene.streams[index]
+    stream, has_value = scene.streams[index], not math.isnan(value.real)
     ledger.open_time, ledger.newest_time = stamp, max(ledger.newest_time, stamp)
     entity.reports, attribute.reports = entity.reports + (not source.is_truth), attribute.reports + learning
-    if attribute.is_label and not math.isnan(value.real):
+    if attribute.is_label and has_value:
         value = with_meaning(scene, value)
-    if is_duplicate(stream, stamp, value):
+    is_changing_truth = source.is_truth and not attribute.is_static
+    if is_duplicate(stream, stamp, value) and (has_value or not is_changing_truth):
         ledger.duplicates += 1
         return
     source.reports += learning
-    entity.has_fraction |= (
-        not source.is_shadow and value.real != round(value.real, 0) and not math.isnan(value.real)
-    )
-    if source.is_truth and stamp == -math.inf and not attribute.is_static:  # it replaces all that had a time
-        take_out(scene, index)
-        stream.held, stream.reports[0].until = 0, stamp
+    entity.has_fraction |= has_value and value.real != round(value.real, 0) and not source.is_shadow
+    if is_changing_truth:
+        if take_truth(scene, tables.examples, rows.entity[row], stamp, value, learning):
+            source.heard, entity.carried = max(source.heard, stream.heard), UNPUBLISHED
+            entity.is_stale &= stream.heard < entity.time
+            _touch(tables, rows.entity[row], max(entity.time, stream.heard))
+        return
     if attribute.is_static:
         is_newest = take_fact(scene, index, stamp, value, learning)
     else:
-        is_newest = take(scene, index, stamp, value, learning)
+        is_newest = _take_report(tables, scene, rows, row, index, value, learning)
     if not is_newest:
         _touch(tables, rows.entity[row], -math.inf)
         return
-    if entity.truth != NOBODY and not attribute.is_static:
-        _note_truth(scene, index, stamp)
     source.heard, entity.carried = max(source.heard, stream.heard), UNPUBLISHED
     entity.is_stale &= source.is_shadow or stream.heard < entity.time
     source.was_missed = False
     if learning and not (source.is_truth or source.is_shadow):
         note_speaker(ledger, source.name_hash, stream.heard)
-    _touch(
-        tables,
-        rows.entity[row],
-        max(entity.time, stream.heard) if source.is_truth or entity.time == -math.inf else entity.time,
+    is_alone = source.is_truth or entity.time == -math.inf
+    _touch(tables, rows.entity[row], max(entity.time, stream.heard) if is_alone else entity.time)
+
+
+@kernel
+def _lacks_room(tables: Tables, entity: Record, source: Record) -> bool:
+    ledger = tables.ledger[0]
+    if ledger.streams_used + tables.most_streams > len(tables.streams):
+        return True
+    return bool(
+        (source.is_truth or tables.attributes[entity.attribute].has_truths)
+        and (
+            ledger.moments_used + MOST_PAST_ROWS > len(tables.moments)
+            or ledger.examples + HELD_REPORTS > len(tables.examples)
+        )
     )
 
 
@@ -219,14 +267,15 @@ def take_rows(
         if len(rows.time) == 0 or (every_change and rows.time[row] != ledger.open_time):
             _publish(tables, scratch)
         if len(rows.time):
-            attribute = tables.attributes[tables.entities[rows.entity[row]].attribute]
-            if (
-                ledger.streams_used + tables.most_streams > len(tables.streams)
-                or attribute.reports >= attribute.refit_at
-            ):
+            entity = tables.entities[rows.entity[row]]
+            if _lacks_room(tables, entity, tables.sources[rows.source[row]]):
                 return row
             _look_ahead(tables, rows.entity, row, len(rows.time))
             _take_row(tables, scratch, rows, row, learning)
+            attribute = tables.attributes[entity.attribute]
+            if attribute.reports >= attribute.refit_at or attribute.truths_to_refit <= 0:
+                ledger.is_refit_due = True
+                return row + 1
     return len(rows.time)
 
 

@@ -111,6 +111,7 @@ class Catalog:
         settings, record = attribute.settings, blank_attribute()
         self.remove_entities(list(attribute.entities.values()))
         record["is_label"], record["is_static"] = kind == "label", settings.static
+        record["has_truths"] = bool(settings.reference_sources) and not settings.static
         record["min_sources"], record["deadband"] = settings.min_sources or 0, settings.deadband
         for name in ("stale_after", "expire_after", "max_rate"):
             record[name] = getattr(settings, name) or math.inf
@@ -192,4 +193,5 @@ class Catalog:
             del self.attributes[key.attribute].entities[key.entity]
             self.entity_names[entity] = ""
             self._free_entities.append(entity)
+        self.store.drop_pasts(np.asarray(entities, np.int64))
         raw(self.store.entities)[entities] = raw(np.zeros(1, ENTITY))

@@ -93,6 +93,7 @@ def collect(catalog: Catalog, trainer: Trainer) -> Experience:
             "suspects": {name: sources["suspects"][name].copy() for name in SUSPECT.names or ()},
             **trainer.experience(attributes, ids),
         },
+        list(map(trainer.examples, attributes)),
     )
 
 
@@ -125,6 +126,9 @@ def add(catalog: Catalog, trainer: Trainer, experience: Experience, side: Side) 
 
     by_totals, by_ratings = {}, []
     for place, (attribute, nature) in enumerate(zip(attributes, natures.values(), strict=True)):
+        examples = experience.examples[place] if experience.examples else None
+        if examples and attribute.kind.name == nature.kind and not attribute.settings.static:
+            trainer.add_examples(attribute, examples, from_peer=side == PEERS)
         # The sums of fixed facts hold each entity once. Rebuilt windows would be added to them again.
         is_known = experience.method == METHOD and (not nature.static or totals["layout"] == LAYOUT)
         if attribute.kind.name == nature.kind and is_known and attribute.settings.static == nature.static:

@@ -48,9 +48,7 @@ def _find_centre(scene: Scene) -> None:
         return
     for place in range(len(votes)):
         stream = scene.streams[votes[place].stream]
-        votes[place].offset = (
-            offset(scene.attribute, stream.reports[0].value, scene.entity.value) - stream.calibration
-        )
+        votes[place].offset = offset(scene.attribute, stream.reports[0].value, scene.entity.value)
         scene.keys[place] = votes[place].offset.real
     lower, upper = middle_pair(scene.keys, scene.weights, len(votes))
     scene.work.centre = min(max(lower, 0.0), upper)

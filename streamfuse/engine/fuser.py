@@ -20,6 +20,7 @@ from streamfuse.engine.records import (
     FusedValue,
     FusedValues,
     Key,
+    Proof,
     Rating,
     Refusal,
     Reports,
@@ -30,6 +31,7 @@ from streamfuse.engine.settings import FusionSettings, Limits
 from streamfuse.engine.training.trainer import Trainer
 from streamfuse.kinds.interface import KINDS, UNFIT, KindName
 from streamfuse.model import jit
+from streamfuse.model.centre import weighted_choices
 from streamfuse.sources.slimfast.optimizer import LearnerReport
 from streamfuse.state.columns import Floats, picked
 from streamfuse.state.evidence import Nature, Page
@@ -38,6 +40,8 @@ from streamfuse.state.experience import Experience
 log = logging.getLogger(__name__)
 
 NO_ROWS = batch.Rows(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.complex128), np.zeros(0))
+ENTITY_ROWS = 32
+"""An entity without a past takes about as much room as so many rows of one."""
 NO_LIMITS = Limits(attributes=sys.maxsize, entities=sys.maxsize, sources=sys.maxsize)
 
 
@@ -65,6 +69,7 @@ class Fuser:
         fuser = Fuser()
         fuser.report("entity", "source", 0.0, 0.0)
         fuser.republish(fuser.keys())
+        weighted_choices(np.zeros((0, 1)), np.zeros((0, 1)), False)
         fuser.revisit()
         fuser._trainer.compile()
         fuser.drain()
@@ -110,6 +115,7 @@ class Fuser:
         self._collect(publish=self._every_change and bool(attribute.entities))
         published = [Key(entity, attribute.name) for entity in attribute.entities]
         self._catalog.start_as(attribute, kind)
+        self._trainer.drop_examples(attribute.name)
         if first := attribute.first_reports:
             entities, sources, values, times = zip(*first, strict=True)
             values = tuple(None if attribute.kind.point(value) == UNFIT else value for value in values)
@@ -138,9 +144,11 @@ class Fuser:
         while taken < len(rows.time):
             store.expect_changes(len(rows.time) - taken)
             taken = batch.take_rows(store.tables, store.scratch, rows, taken, learn, every_change)
+            self._trainer.attend()
             if taken < len(rows.time):
                 store.make_room()
-                self._trainer.refit()
+                if store.attributes["has_truths"].any() or store.sources["is_truth"][rows.source[taken]]:
+                    store.make_room_in_past()
         self._collect(publish=False)
 
     def _collect(self, publish: bool) -> None:
@@ -251,6 +259,10 @@ class Fuser:
     def learners(self) -> list[LearnerReport]:
         return self._trainer.learners()
 
+    def proofs(self) -> list[Proof]:
+        """For each changing attribute that has known truths: how its values did against the latest of them."""
+        return self._trainer.proofs()
+
     def revisit(self, budget: int | None = None) -> int:
         """Decide again up to `budget` fixed facts that were decided under older trust.
 
@@ -331,12 +343,19 @@ class Fuser:
         sources = list(its.sources.values())
         kept = {name: self._store.sources[name][sources] for name in ("reports", "peer_reports", "heard")}
         catalog.start_as(its, KINDS[KINDS.index(kind)])
+        self._trainer.drop_examples(attribute)
         catalog.settle(its)
         for name, column in kept.items():
             self._store.sources[name][sources] = column
         for row, _, detail in self.load(page):
             log.warning("A report for %r no longer counts: %s", page.entities.name[row], detail)
         self.republish(keys)
+
+    def page_size(self, entities: int) -> int:
+        """How many entities, with their pasts, make a page as large as so many would without."""
+        ledger = self._store.ledger[0]
+        rows = int(ledger["past_rooms"]) // max(int(ledger["pasts"]), 1)
+        return max(entities * ENTITY_ROWS // (ENTITY_ROWS + rows), 1)
 
     def dump(self, keys: Sequence[Key]) -> Page:
         return pages.dump(self._catalog, self._ids(keys))
@@ -359,6 +378,7 @@ class Fuser:
             rows, times = page.in_time_order()
             self._run(batch.Rows(held.entity[rows], held.source[rows], held.value[rows], times), False, False)
             pages.carry_over(catalog, page, ids)
+        pages.load_past(catalog, page, ids)
         return refusals
 
     def republish(self, keys: Sequence[Key], times: Sequence[float] | None = None) -> None:
@@ -377,6 +397,7 @@ class Fuser:
         """Add totals to its own, as when it restores them."""
         experience.add(self._catalog, self._trainer, learned, experience.OWN)
         experience.estimate(self._catalog)
+        self._trainer.relearn()
 
     def forget_experience(self) -> None:
         """Clear its own totals, which another instance has taken over."""

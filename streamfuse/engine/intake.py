@@ -98,7 +98,7 @@ def familiar_row(
     ):
         return None
     point = attribute.kind.point(value)
-    if point == UNFIT or not abs(time) < FURTHEST_TIME:
+    if point == UNFIT or source in attribute.settings.reference_sources or not abs(time) < FURTHEST_TIME:
         return None
     ids = np.array([attribute.entities[entity], attribute.sources[source]])
     return Rows(ids[:1], ids[1:], np.array([point], np.complex128), np.array([time], np.float64))
@@ -161,6 +161,8 @@ class Intake:
         rows = self._refuse(rows, points == UNFIT, "value", detail, reports.value)
 
         sources = _pick(reports.source, rows)
+        if references := attribute.settings.reference_sources:
+            sources = [None if name in references else name for name in sources]
         ids: list[Any] = list(map(attribute.sources.get, sources))
         if None in ids:
             for name in dict.fromkeys(sources):

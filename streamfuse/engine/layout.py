@@ -4,7 +4,7 @@ An entity has one *stream* for each source that reports on it. A stream holds th
 reports, whose `update` fields are its mapping vector O. The entity's `updates` are the window on Z.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,9 +63,7 @@ STREAM = np.dtype(
         ("credit", "f4"),  # what its source's record holds for this fixed fact
         ("dissent", "f4"),  # how far it has departed from a close majority, until that is followed or not
         ("bias", "c8"),  # what is taken off its reports to bring them in line with the others
-        ("calibration", "c8"),  # what is taken off to bring them in line with known truths
         ("offset", OFFSET),
-        ("true_offset", OFFSET),
         ("beat", USUAL),
         ("change", USUAL),
         ("interval", USUAL),  # between its changes
@@ -108,6 +106,13 @@ ENTITY = np.dtype(
         ("newest", "i4"),  # the stream that was heard last
         ("truth", "i4"),  # the stream of its known truths
         ("attribute", "i4"),
+        ("past_start", "i4"),  # of its block of moments
+        ("past_length", "u2"),
+        ("past_room", "u2"),
+        (
+            "taught_offset",
+            "f4",
+        ),  # what known truths say to add to its value, beyond its attribute's correction
         ("reports", "i8"),
         ("turns", "i8"),  # the reports that have moved it on
         ("time", "f8"),  # its clock: that of its newest report, less any skew
@@ -116,7 +121,6 @@ ENTITY = np.dtype(
         ("value", "c16"),
         ("estimates", "c16", (len(ESTIMATORS),)),
         ("earlier", "c16", (len(ESTIMATORS),)),  # the estimates, as they stood about a beat ago
-        ("earlier_at", "f8"),
         ("earlier_until", "f8"),
         ("poll_mean", "c16"),
         ("split_at", "f8"),  # since when the window and the poll have named their present labels
@@ -164,6 +168,35 @@ ENTITY = np.dtype(
     align=True,
 )
 
+ROW_SOURCES, MOMENT_SOURCES = 8, 48
+"""A moment keeps the sources that were heard last, in as many rows as they need."""
+
+
+def _what_was_said(sources: int) -> list[Any]:
+    """Labels are fingerprints. Numbers that were said or shown are offsets from `value`."""
+    return [
+        ("time", "f8"),
+        ("value", "f8"),  # the plain one, before any correction
+        ("shown", "f4"),
+        *((name, "f4") for name in ("sureness", "shown_sureness")),  # half of an interval, or a confidence
+        *((name, "f4") for name in ("unit", "scale", "trend")),
+        ("source", "u4", (sources,)),  # the hashes of their names
+        ("said", "f4", (sources,)),
+        ("voice", "u1", (sources,)),
+        ("count", "u1"),
+    ]
+
+
+MOMENT = np.dtype(
+    [
+        *_what_was_said(ROW_SOURCES),
+        ("exact_for", "f4"),  # seconds until the first moment after it that was thinned out
+        ("blur", "f4"),  # how far the value went from this one in those moments
+    ]
+)
+EXAMPLE = np.dtype([*_what_was_said(MOMENT_SOURCES), ("entity", "i4"), ("stamp", "f8"), ("truth", "f8")])
+"""`stamp` is the truth's own time. Without a `truth`, it withdraws that."""
+
 VOTE = np.dtype(
     [
         ("offset", "c16"),  # from the entity's standing value; for a label, the label
@@ -177,6 +210,22 @@ VOTE = np.dtype(
 
 CANDIDATE = np.dtype(
     [*((name, "f8") for name in ("label", "backers", "score", "belief")), ("class_index", "i8")]
+)
+
+RANKED = np.dtype([("id", "i4"), ("thousandths", "i4")])
+ANSWER = np.dtype(
+    [
+        ("value", "c16"),
+        *((name, "f8") for name in ("low", "high", "confidence", "time", "since")),
+        ("alternatives", RANKED, (ALTERNATIVES,)),
+        ("backers", RANKED, (BACKERS,)),
+        ("entity", "i4"),
+        ("attribute", "i4"),
+        ("status", "i1"),
+        ("has_value", "?"),
+        ("is_label", "?"),
+    ],
+    align=True,
 )
 
 WORK = np.dtype(
@@ -196,31 +245,18 @@ WORK = np.dtype(
         ("candidates", "i8"),
         ("centre", "c16"),  # of the fence
         ("radius", "f8"),
+        ("plain_sureness", "f8"),  # of the answer that was read last, before truths bore on it
+        ("answer", ANSWER),
     ],
     align=True,
 )
 
-RANKED = np.dtype([("id", "i4"), ("thousandths", "i4")])
-ANSWER = np.dtype(
-    [
-        ("value", "c16"),
-        *((name, "f8") for name in ("low", "high", "confidence", "time", "since")),
-        ("alternatives", RANKED, (ALTERNATIVES,)),
-        ("backers", RANKED, (BACKERS,)),
-        ("entity", "i4"),
-        ("attribute", "i4"),
-        ("status", "i1"),
-        ("has_value", "?"),
-        ("is_label", "?"),
-    ],
-    align=True,
-)
-
-COUNTERS = ("duplicates", "late", "evictions", "alignments", "updates_created")
+COUNTERS = ("duplicates", "late", "evictions", "alignments", "updates_created", "truths_too_late")
 SPEAKER = np.dtype([("name_hash", "i8"), ("turn", "i8"), ("time", "f8")])
 LEDGER = np.dtype(
     [
         *((name, "i8") for name in (*COUNTERS, "streams_used", "touched", "answers", "turn", "last_speaker")),
+        *((name, "i8") for name in ("examples", "pasts", "past_rooms", "moments_used", "is_refit_due")),
         ("open_time", "f8"),  # of the reports whose changes have yet to be published
         ("newest_time", "f8"),
         ("speakers", SPEAKER, (CLOCK_SOURCES,)),
@@ -236,6 +272,7 @@ class Scene(NamedTuple):
     ledger: Record
     work: Record
     streams: Table
+    past: Table
     sources: Table
     labels: Table
     confusions: Table

@@ -40,7 +40,7 @@ def corrected(scene: Scene, stream: Record) -> complex:
     """The stream's value, less its bias."""
     if scene.attribute.is_label:
         return complex(stream.reports[0].value)
-    return moved(scene.attribute, stream.reports[0].value, -(stream.bias + stream.calibration))
+    return moved(scene.attribute, stream.reports[0].value, -complex(stream.bias))
 
 
 @kernel
@@ -141,7 +141,7 @@ def _rate(scene: Scene, stream: Record, was_outlier: bool, weight: float) -> Non
         right = 1 - min(wrong + (1 - window_share(scene)) * by_poll, by_poll)
     else:
         noise, unit = noise_in_units(scene, source), max(entity.scale, entity.spread.value)
-        bias = stream.calibration.real + (stream.offset.mean.real if was_outlier else stream.bias.real)
+        bias = stream.offset.mean.real if was_outlier else stream.bias.real
         right = (1 - wrong) * chance_within(RIGHT_WITHIN * unit, noise, bias) if noise else 1.0
         _learn_size(source.error, noise, unit, weight)
         _learn_size(source.offset, bias, unit, weight)
@@ -156,7 +156,7 @@ def _let_judge(scene: Scene, stream: Record, gap: float) -> None:
     entity, source = scene.entity, scene.sources[stream.source]
     variance = source.variance + LEAST_JUDGE_VARIANCE
     voice = stream.share * (min(gap / entity.beat, 1.0) if entity.beat else 1.0)
-    judge(scene, corrected(scene, stream), variance, voice, True, True)
+    judge(scene, corrected(scene, stream), variance, voice)
 
 
 @kernel
@@ -172,7 +172,7 @@ def learn_from_report(scene: Scene, stream: Record, gap: float, was_outlier: boo
     if was_outlier or stream.standing != OUTLIER:
         _compare_with_another(scene, stream, learning)
     if not attribute.is_label:
-        away = offset(attribute, stream.reports[0].value, entity.value) - stream.calibration
+        away = offset(attribute, stream.reports[0].value, entity.value)
         learn_bias(entity, stream, away - scene.work.centre, stream.standing == COUNTED)
     sampled = 1 if source.reports < MEMORY else SURVEY_REPORTS  # a well-known source is rated on a sample
     if learning and spin(entity) * sampled < 1:

@@ -8,14 +8,14 @@ import numpy as np
 from streamfuse.engine import snapshots
 from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
-from streamfuse.engine.layout import HELD_REPORTS, STALE, UNPUBLISHED
+from streamfuse.engine.layout import HELD_REPORTS, MOMENT, STALE, UNPUBLISHED
 from streamfuse.engine.outputs import STATUSES
 from streamfuse.engine.records import Refusal
-from streamfuse.engine.store import gather
+from streamfuse.engine.store import block_rows, gather
 from streamfuse.errors import quoted
 from streamfuse.kinds.interface import UNFIT, WITHDRAWN, Points, Value
 from streamfuse.kinds.number import EXACT_BELOW
-from streamfuse.state.columns import Flags, Values, picked, plain
+from streamfuse.state.columns import Document, Flags, Values, picked, plain
 from streamfuse.state.evidence import Attributes, Entities, HeldReports, Page
 
 STATUS_NAMES = (*STATUSES, None)
@@ -70,7 +70,44 @@ def dump(catalog: Catalog, ids: Ids) -> Page:
         HeldReports(owners[stream], source[stream], reports["time"], values, reports["until"]),
         snapshots.LAYOUT,
         snapshots.dump(catalog, entities, streams, source, owners),
+        _past(catalog, ids),
     )
+
+
+def _past(catalog: Catalog, ids: Ids) -> Document | None:
+    entities = catalog.store.entities
+    lengths = entities["past_length"][ids].astype(np.int64)
+    if not lengths.any():
+        return None
+    moments = gather(catalog.store.moments, block_rows(entities["past_start"][ids].astype(np.int64), lengths))
+    columns = {name: moments[name].copy() for name in MOMENT.names or ()}
+    return columns | {"entity": np.repeat(np.arange(len(ids)), lengths)}
+
+
+def load_past(catalog: Catalog, page: Page, ids: Ids) -> None:
+    """In place of any that rebuilding has made. The past of another kind of value is of no use."""
+    store, stored = catalog.store, page.past
+    store.drop_pasts(ids)
+    if not stored:
+        return
+    attributes = [catalog.attributes[name] for name in page.attributes.name]
+    pairs = zip(attributes, page.attributes.kind, strict=True)
+    fits = np.array([each.kind.name == kind and not each.settings.static for each, kind in pairs])
+    rows = np.flatnonzero(fits[page.entities.attribute[stored["entity"]]])
+    lengths = np.bincount(stored["entity"][rows], minlength=len(ids))
+    store.make_room_in_past(len(rows))
+    start = store.count("moments_used")
+    for name in MOMENT.names or ():
+        store.moments[name][start : start + len(rows)] = stored[name][rows] if name in stored else 0
+    store.entities["past_start"][ids] = start + np.cumsum(lengths) - lengths
+    store.entities["past_length"][ids] = store.entities["past_room"][ids] = lengths
+    store.attributes["has_truths"][store.entities["attribute"][ids[lengths > 0]]] = True
+    for counter, more in (
+        ("moments_used", len(rows)),
+        ("past_rooms", len(rows)),
+        ("pasts", np.count_nonzero(lengths)),
+    ):
+        store.ledger[counter] += more
 
 
 class Placed(NamedTuple):

@@ -36,11 +36,22 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
     is_rated |= sources["has_features"]  # by the regression, which rests on other sources' records
     fact_scale = np.exp(attributes["facts"]["log_scale"][sources["attribute"]])
     sound = np.where(is_static, facts["right"], 1 - sources["wrong"]["value"])
+    lag = np.where(
+        is_foreseen & (sources["lateness"]["weight"] == 0),
+        sources["lag"]["value"],
+        _learned(sources["lateness"]),
+    )
+
+    def taught(name: str, otherwise: Floats) -> Floats:
+        return np.where(np.isnan(sources["taught"][name]), otherwise, sources["taught"][name])
+
     of_numbers = {
         "noise": np.where(
-            is_static, facts["noise"] * np.sqrt(1 - facts["exact"]) * fact_scale, _learned(sources["error"])
+            is_static,
+            facts["noise"] * np.sqrt(1 - facts["exact"]) * fact_scale,
+            taught("noise", _learned(sources["error"])),
         ),
-        "bias": np.where(is_static, facts["bias"] * fact_scale, _learned(sources["offset"])),
+        "bias": np.where(is_static, facts["bias"] * fact_scale, taught("bias", _learned(sources["offset"]))),
         "scale": np.where(is_static, fact_scale, _learned(sources["unit"])),
         "exact_rate": np.where(is_static, facts["exact"], math.nan),
     }
@@ -49,11 +60,7 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
         "accuracy": np.where(
             is_rated, np.where(is_label, sources["reliability"], sound).clip(0, 1), math.nan
         ),
-        "lag_seconds": np.where(
-            is_foreseen & (sources["lateness"]["weight"] == 0),
-            sources["lag"]["value"],
-            _learned(sources["lateness"]),
-        ).clip(0),
+        "lag_seconds": taught("delay", lag).clip(0),
         "miss_rate": np.where(is_foreseen, sources["miss"]["value"], _learned(sources["miss"])).clip(0, 1),
     }
 
@@ -107,5 +114,6 @@ def ratings(catalog: Catalog, ids: Ids, now: float) -> list[Rating]:
         [None if origin == NOBODY else catalog.source_names[origin] for origin in sources["copies"].tolist()],
         np.select(list(states.values()), [np.array(state) for state in states], "ok").tolist(),
         _shown(_learned(sources["skew"]).round(3)),
+        _shown(sources["taught"]["gain"].astype(np.float64)),
     )
     return list(map(Rating._make, zip(*columns, strict=True)))

@@ -122,6 +122,24 @@ class Rating(NamedTuple):
     state: SourceState
     skew_seconds: float | None
     """How far its clock is ahead of the others'. Negative if its reports arrive stamped behind theirs."""
+    gain: float | None = None
+    """How far its numbers move when the truth moves by 1. Only known truths can show it."""
+
+
+class Proof(NamedTuple):
+    """Errors are mean absolute errors, or shares of wrong labels, of what stood at the times of known truths."""
+
+    attribute: str
+    truths: int
+    error: float
+    median_error: float
+    """Of a plain median, or majority, of the live sources."""
+    best_source: str | None
+    best_source_error: float
+    coverage: float | None
+    """Numbers: the share of truths from `low` to `high`, which should be 0.9."""
+    overconfidence: float | None
+    """Labels: mean confidence less accuracy, which should be 0."""
 
 
 class WindowReport(NamedTuple):

@@ -32,7 +32,6 @@ def keep_earlier(entity: Record) -> None:
     if entity.time >= entity.earlier_until:
         for estimator in ESTIMATORS:
             entity.earlier[estimator] = entity.estimates[estimator]
-        entity.earlier_at = entity.time
         entity.earlier_until = entity.time + EARLIER_BEATS * entity.beat * (0.5 + spin(entity))
 
 
@@ -70,21 +69,15 @@ def _add_regrets(scene: Scene, estimates: Record, value: complex, unit: float, r
 
 
 @kernel
-def judge(scene: Scene, value: complex, variance: float, voice: float, now: bool, earlier: bool) -> None:
-    """Score the estimates against a value that they have not seen, whose variance is in squared spreads.
-
-    The flags say which to score: those that stand now, and those that were put by earlier.
-    """
-    entity, attribute = scene.entity, scene.attribute
-    unit = 1.0 if attribute.is_label else entity.spread.value
+def judge(scene: Scene, value: complex, variance: float, voice: float) -> None:
+    """Score the estimates against a number that they have not seen, whose variance is in squared spreads."""
+    entity, attribute, unit = scene.entity, scene.attribute, scene.entity.spread.value
     if unit == 0:
         return
     reach = OUTLIER_CLIP * (1 + math.sqrt(variance))
     scene.keys[WINDOW] = scene.keys[POLL] = scene.keys[SMOOTHED] = 0.0
-    if now:
-        _add_regrets(scene, entity.estimates, value, unit, reach)
-    if earlier:
-        _add_regrets(scene, entity.earlier, value, unit, reach)
+    _add_regrets(scene, entity.estimates, value, unit, reach)
+    _add_regrets(scene, entity.earlier, value, unit, reach)
     learn(attribute.window_loss, scene.keys[WINDOW] / variance, voice)
     learn(attribute.poll_loss, scene.keys[POLL] / variance, voice)
     learn(attribute.smoothed_loss, scene.keys[SMOOTHED] / variance, voice)
@@ -131,7 +124,7 @@ def _rounded(scene: Scene, blend: float) -> complex:
         if scene.streams[vote.stream].standing == COUNTED and abs(vote.offset.real - blend) < least:
             nearest, least = vote, abs(vote.offset.real - blend)
     stream = scene.streams[nearest.stream]
-    step = blend - nearest.offset.real - stream.calibration.real
+    step = blend - nearest.offset.real
     if abs(step) <= PRECISION * (entity.scale or entity.spread.value) + 1e-15 * abs(blend):
         return complex(stream.reports[0].value)
     return moved(attribute, stream.reports[0].value, complex(step if entity.has_fraction else round(step, 0)))

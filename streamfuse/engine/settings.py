@@ -26,6 +26,8 @@ class AttributeSettings:
     """Independent sources that must back a value for `ok`. If unset: two, or one where no other reports."""
     shadow_sources: tuple[str, ...] = ()
     """Sources that are rated but not used."""
+    reference_sources: tuple[str, ...] = ()
+    """Sources whose reports are known truths."""
     groups: tuple[tuple[str, ...], ...] = ()
     """Sources known to share an origin. Each group counts once."""
     transitions: dict[str, dict[str, float]] = field(default_factory=dict)

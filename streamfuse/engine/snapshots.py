@@ -42,6 +42,7 @@ def dump(catalog: Catalog, entities: Table, streams: Table, sources: Ids, owners
     places: dict[int, int] = {0: 0}
     _relabel(catalog, entities, streams, owners, lambda _, label: places.setdefault(label, len(places)))
     entities["start"], streams["source"] = 0, sources
+    entities["past_start"] = entities["past_length"] = entities["past_room"] = 0
     return {
         "entities": entities,
         "streams": streams,

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from streamfuse.engine import layout
-from streamfuse.engine.batch import Ids, Tables
+from streamfuse.engine.batch import MOST_PAST_ROWS, Ids, Tables
 from streamfuse.model.jit import Table
 from streamfuse.sources.records import ATTRIBUTE, LABEL, SOURCE
 
 GROWTH = 1.03
 """Tables grow in place, which is cheap, and all their room is resident. So they grow by little."""
 MOST_HOLES = 0.08
-MOVED_AT_ONCE = 4096
-"""Blocks. Compaction goes in steps, so that it needs no second copy of the streams."""
+EXAMPLES_AT_ONCE = 256
+MOVED_AT_ONCE = 32_768
+"""Rows. Compaction goes in steps, so that it needs no second copy of a table."""
 
 
 def block_rows(starts: Ids, lengths: Ids) -> Ids:
@@ -39,6 +40,20 @@ def gather(table: Table, rows: Ids) -> Table:
     return raw(table)[rows].view(table.dtype)
 
 
+def _compact(table: Table, starts: Ids, rooms: Ids) -> int:
+    """Close the holes that outgrown and deleted blocks have left. Returns the rows in use."""
+    owners, used = np.flatnonzero(rooms), 0
+    owners = owners[np.argsort(starts[owners])]
+    steps = np.cumsum(rooms[owners], dtype=np.int64) // MOVED_AT_ONCE
+    for moving in np.split(owners, np.flatnonzero(np.diff(steps)) + 1):
+        lengths = rooms[moving].astype(np.int64)
+        rows = block_rows(starts[moving], lengths)
+        raw(table)[used : used + len(rows)] = raw(table)[rows]
+        starts[moving] = used + np.cumsum(lengths) - lengths
+        used += len(rows)
+    return used
+
+
 def points_in(entities: Table, streams: Table) -> tuple[list[Table], Table]:
     """Views of every point that these records hold, with a row for each entity and for each stream."""
     names = ("value", "poll_mean", "estimates", "earlier")
@@ -60,6 +75,8 @@ class Store:
         self.peer_confusions: Any = self.confusions.copy()
         self.entities: Any = np.zeros(0, layout.ENTITY)
         self.streams: Any = np.zeros(0, layout.STREAM)
+        self.moments: Any = np.zeros(0, layout.MOMENT)
+        self.examples: Any = np.zeros(EXAMPLES_AT_ONCE, layout.EXAMPLE)
         self.touched = np.zeros(0, np.int64)
         self.answers: Any = np.zeros(0, layout.ANSWER)
         self.scratch = layout.new_scratch(most_streams)
@@ -97,27 +114,26 @@ class Store:
 
     def make_room(self, streams: int = 0) -> None:
         """For so many more streams, and for any one block to grow."""
-        used, more = self.count("streams_used"), streams + self.tables.most_streams
-        if used + more <= len(self.streams):
-            return
-        if self.entities["room"].sum() * (1 + MOST_HOLES) < used:
-            used = self.ledger["streams_used"] = self._compact()
-        if (used + more) * (1 + GROWTH) / 2 > len(self.streams):
-            self.ensure(self.streams, max(used + more + 1024, len(self.streams) + 1))
+        self._make_room(self.streams, "start", "room", "streams_used", streams + self.tables.most_streams)
 
-    def _compact(self) -> int:
-        """Close the holes that outgrown and deleted blocks have left."""
-        starts, used = self.entities["start"], 0
-        owners = np.flatnonzero(self.entities["room"])
-        owners = owners[np.argsort(starts[owners])]
-        for begin in range(0, len(owners), MOVED_AT_ONCE):
-            moving = owners[begin : begin + MOVED_AT_ONCE]
-            rooms = self.entities["room"][moving].astype(np.int64)
-            rows = block_rows(starts[moving], rooms)
-            raw(self.streams)[used : used + len(rows)] = raw(self.streams)[rows]
-            starts[moving] = used + np.cumsum(rooms) - rooms
-            used += len(rows)
-        return used
+    def make_room_in_past(self, rows: int = 0) -> None:
+        self._make_room(self.moments, "past_start", "past_room", "moments_used", rows + MOST_PAST_ROWS)
+
+    def drop_pasts(self, entities: Ids) -> None:
+        rooms = self.entities["past_room"][entities]
+        self.ledger["pasts"] -= np.count_nonzero(rooms)
+        self.ledger["past_rooms"] -= int(rooms.sum())
+        self.entities["past_room"][entities] = self.entities["past_length"][entities] = 0
+
+    def _make_room(self, table: Table, start: str, room: str, counter: str, more: int) -> None:
+        """In a table of blocks, given the entities' fields for them and the ledger's count of its used rows."""
+        used = self.count(counter)
+        if used + more <= len(table):
+            return
+        if self.entities[room].sum() * (1 + MOST_HOLES) < used:
+            used = self.ledger[counter] = _compact(table, self.entities[start], self.entities[room])
+        if (used + more) * (1 + GROWTH) / 2 > len(table):
+            self.ensure(table, max(used + more + 1024, len(table) + 1))
 
     def streams_of(self, entities: Ids) -> tuple[Ids, Ids]:
         """The rows of these entities' streams, and for each the place of its entity in `entities`."""

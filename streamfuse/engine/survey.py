@@ -54,8 +54,6 @@ def _survey_lags(scene: Scene) -> None:
             )
     entity.first_wait = min(LEAD_WAIT / haste, entity.pace)
     entity.first_lag = max(lags / leads - entity.least_delay, 0.0) * FIRST_LAG_SHARE
-    if entity.truth >= 0:  # known truths are never late, so lags start from them
-        entity.least_delay = 0.0
 
 
 @kernel

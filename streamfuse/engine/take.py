@@ -11,11 +11,9 @@ from streamfuse.engine.poll import take_poll
 from streamfuse.engine.referee import ESTIMATORS, decide, keep_earlier, settle_split
 from streamfuse.engine.roll import call_roll
 from streamfuse.engine.survey import is_survey_due, survey
-from streamfuse.engine.truths import learn_from_truth
 from streamfuse.engine.window.align import align, lone_author, read_window
 from streamfuse.engine.window.edit import take_out
 from streamfuse.model.jit import kernel
-from streamfuse.sources.biases import calibration
 from streamfuse.sources.labels import learn_label
 from streamfuse.sources.records import NOBODY, POLL, WINDOW
 
@@ -40,7 +38,7 @@ def _run_ema(scene: Scene, index: int, has_changed: bool, learning: bool) -> Non
     for turn in range(2):
         chosen = lone_author(scene) if turn else index if has_changed and not is_echo else NOBODY
         if chosen != NOBODY and (turn == 0 or chosen != index):
-            align(scene, chosen, learning and turn == 0 and not source.is_truth)
+            align(scene, chosen, learning and turn == 0)
     if source.is_shadow:  # it has been rated, and must leave no trace
         take_out(scene, index)
 
@@ -80,33 +78,26 @@ def refresh(scene: Scene, index: int, has_changed: bool, elapsed: float, gap: fl
 
 @kernel
 def take(scene: Scene, index: int, stamp: float, value: complex, learning: bool) -> bool:
-    """Take a report or a known truth that is no duplicate. Returns whether it is its stream's newest."""
+    """Take a report that is no duplicate. Returns whether it is its stream's newest."""
     entity, stream = scene.entity, scene.streams[index]
     source, has_value = scene.sources[stream.source], not math.isnan(value.real)
-    if stamp < stream.reports[0].until and (
-        stamp >= entity.time if source.is_truth else was_misdated(stream, stamp)
-    ):
+    if stamp < stream.reports[0].until and was_misdated(stream, stamp):
         start_afresh(scene, stream)
         stream.reports[0].until = -math.inf
     is_newest, gap, elapsed = stamp >= stream.reports[0].until, math.nan, 0.0
-    if source.is_truth and has_value and learning:
-        learn_from_truth(scene, stamp if stamp > -math.inf else entity.time, value)
     if not is_newest:
         if not hold_late(scene, index, stamp, value):
             scene.ledger.late += 1
             return False
         has_changed = True
     else:
-        if source.is_truth or source.is_shadow:  # neither moves the entity's clock
-            stream.heard, gap = stamp, 0.0 if source.is_shadow and has_value else math.nan
+        if source.is_shadow:  # it does not move the entity's clock
+            stream.heard, gap = stamp, 0.0 if has_value else math.nan
         else:
             gap = stamp - stream.reports[0].until if has_value else math.nan
             elapsed = advance(entity, stream, stamp)
-        has_changed = hold_newest(scene, index, stamp, value) and stamp > -math.inf
-    if has_value and scene.attribute.is_label:
-        if has_changed and learning:
-            learn_label(scene.attribute, scene.labels, value.real)
-    elif source.true_offset.value != 0:
-        stream.calibration = calibration(stream, source)
+        has_changed = hold_newest(scene, index, stamp, value)
+    if has_value and scene.attribute.is_label and has_changed and learning:
+        learn_label(scene.attribute, scene.labels, value.real)
     refresh(scene, index, has_changed, elapsed, gap, learning)
     return bool(is_newest)

@@ -1,54 +1,92 @@
-"""What a known truth teaches of values that change. It is set against what each source said at its time."""
+"""A known truth of a value that changes. Set against the moment at which it held, it makes an example."""
 
 import math
 
-from streamfuse.engine.layout import Scene
-from streamfuse.engine.referee import judge
-from streamfuse.kinds.geometry import distance, offset, size
-from streamfuse.model.constants import LEAST_JUDGE_VARIANCE, OVERDUE_BEATS, RATING_MEMORY, RIGHT_WITHIN
-from streamfuse.model.jit import Record, kernel
-from streamfuse.sources.biases import calibration, learn_true_offset
-from streamfuse.sources.estimates import estimate_reliability
-from streamfuse.sources.means import learn
-from streamfuse.sources.pairs import learn_variance, staleness, surprise
-
-TRUTH_PAIRS = 8.0
-"""A known truth teaches a source's variance as much as this many reports of other sources."""
+from streamfuse.engine.corrections import fingerprint
+from streamfuse.engine.hold import hold_newest
+from streamfuse.engine.layout import SHADOW, WITHDRAWN, Scene
+from streamfuse.engine.past import recall, remember
+from streamfuse.model.jit import Record, Table, kernel
+from streamfuse.sources.records import NOBODY
 
 
 @kernel
-def _teach(scene: Scene, stream: Record, said: complex, age: float, truth: complex) -> None:
-    entity, attribute, source = scene.entity, scene.attribute, scene.sources[stream.source]
-    gap, unit = distance(attribute, said, truth), 1.0
-    learn(
-        source.judged.right,
-        gap <= RIGHT_WITHIN * (unit if attribute.is_label else max(entity.scale, entity.spread.value)),
-        1.0,
-        RATING_MEMORY,
-    )
-    estimate_reliability(source, attribute)
-    if not attribute.is_label:
-        error = offset(attribute, said, truth)
-        gap, unit = size(error - stream.calibration), entity.spread.value
-        learn_true_offset(entity, stream, source, error)
-        stream.calibration, stream.bias = calibration(stream, source), 0j
-    if unit > 0:
-        variance = source.variance + staleness(attribute, entity, age)
-        slope, information = surprise(attribute, gap / unit, variance)
-        learn_variance(source, TRUTH_PAIRS * slope, TRUTH_PAIRS * information, variance)
+def _new_example(scene: Scene, examples: Table, entity: int, stamp: float) -> Record:
+    example, scene.ledger.examples = examples[scene.ledger.examples], scene.ledger.examples + 1
+    example.entity, example.stamp, example.truth, example.count = entity, stamp, math.nan, 0
+    scene.attribute.truths_to_refit -= 1
+    return example
 
 
 @kernel
-def learn_from_truth(scene: Scene, time: float, truth: complex) -> None:
-    entity = scene.entity
-    if time >= entity.time and scene.work.voters:
-        judge(scene, truth, LEAST_JUDGE_VARIANCE, TRUTH_PAIRS, True, False)
-    for index in range(entity.streams):
-        stream = scene.streams[index]
-        for slot in range(0 if index == entity.truth else stream.held):
-            report = stream.reports[slot]
-            if report.time - stream.skew <= time:
-                age = max(time - (report.until - stream.skew), 0.0)
-                if age <= OVERDUE_BEATS * (stream.beat.value or math.inf):
-                    _teach(scene, stream, report.value, age, truth)
-                break
+def _set_against_past(scene: Scene, examples: Table, entity: int, stamp: float, truth: complex) -> bool:
+    """Returns whether the past has that moment."""
+    time = stamp if stamp > -math.inf else scene.entity.time
+    first = recall(scene, time)
+    if first == NOBODY:
+        return False
+    moment, example = scene.past[first], _new_example(scene, examples, entity, stamp)
+    example.time, example.truth = time, fingerprint(scene, truth) if scene.attribute.is_label else truth.real
+    example.value, example.shown, example.trend = moment.value, moment.shown, moment.trend
+    example.unit, example.scale = moment.unit, moment.scale
+    example.sureness, example.shown_sureness = moment.sureness, moment.shown_sureness
+    for row in scene.past[first : scene.entity.past_length]:
+        if row.time != moment.time:
+            break
+        for cell in range(row.count):
+            example.source[example.count], example.said[example.count] = row.source[cell], row.said[cell]
+            example.voice[example.count], example.count = row.voice[cell], example.count + 1
+    return True
+
+
+@kernel
+def close_moment(scene: Scene, examples: Table, entity: int, next_time: float, learning: bool) -> None:
+    """Before a report moves the clock on. A truth that came ahead of its moment's last reports is set again."""
+    remember(scene)
+    if learning and scene.entity.truth != NOBODY:
+        truths = scene.streams[scene.entity.truth]
+        for slot in range(truths.held):
+            truth = truths.reports[slot]
+            stamp = truth.until if truth.until < next_time else truth.time
+            if scene.entity.time <= stamp < next_time:
+                _set_against_past(scene, examples, entity, stamp, truth.value)
+
+
+@kernel
+def _withdraw(truths: Record, stamp: float) -> None:
+    """Without a time, all of them."""
+    if stamp == -math.inf or stamp >= truths.reports[0].time:
+        truths.held, truths.standing = 0, WITHDRAWN
+        truths.heard = truths.reports[0].time = truths.reports[0].until = -math.inf
+
+
+@kernel
+def take_truth(
+    scene: Scene, examples: Table, entity: int, stamp: float, value: complex, learning: bool
+) -> bool:
+    """Returns whether it bears on the present value.
+
+    It stands in place of that until the next report or, if it has no time, for good.
+    """
+    record, truths = scene.entity, scene.streams[scene.entity.truth]
+    if math.isnan(value.real):
+        _withdraw(truths, stamp)
+        if learning:
+            _new_example(scene, examples, entity, stamp)
+            scene.attribute.truths_to_refit = 0
+        was_known, record.is_known = record.is_known, record.is_known and truths.held > 0
+        return bool(was_known != record.is_known)
+    is_current = stamp == -math.inf or stamp >= record.time
+    if learning and is_current:
+        remember(scene)
+    if learning and (stamp <= record.time + record.patience):
+        is_set = _set_against_past(scene, examples, entity, stamp, value)
+        scene.ledger.truths_too_late += not (is_set or is_current)
+    if stamp == -math.inf:
+        _withdraw(truths, stamp)
+    elif stamp < truths.reports[0].until:
+        return False
+    hold_newest(scene, record.truth, stamp, value)
+    was_known = record.is_known
+    truths.heard, truths.standing, record.is_known = stamp, SHADOW, is_current
+    return bool(is_current or was_known)

@@ -2,7 +2,9 @@
 
 import math
 
-from streamfuse.model.jit import kernel, summing
+import numpy as np
+
+from streamfuse.model.jit import entry, kernel, summing
 from streamfuse.model.mapping import Floats
 
 TIE = 1e-9
@@ -54,3 +56,27 @@ def _around(keys: Floats, weights: Floats, count: int, cut: float) -> tuple[floa
 @kernel
 def lower_median(keys: Floats, weights: Floats, count: int) -> float:
     return middle_pair(keys, weights, count)[0]
+
+
+@kernel
+def weighted_choice(keys: Floats, weights: Floats, count: int, is_label: bool) -> float:
+    """The weighted median of numbers, or the label with the most weight. Zero if nothing has any."""
+    choice = most = 0.0
+    for place in range(count if is_label else min(count, 1)):
+        total = 0.0
+        for other in range(count):
+            total += weights[other] if keys[other] == keys[place] or not is_label else 0.0
+        choice, most = (keys[place], total) if total > most else (choice, most)
+    if is_label or most == 0:
+        return choice
+    lower, upper = middle_pair(keys, weights, count)
+    return (lower + upper) / 2
+
+
+@entry
+def weighted_choices(keys: Floats, weights: Floats, is_label: bool) -> Floats:
+    """For each row."""
+    choices = np.zeros(len(keys))
+    for row in range(len(keys)):
+        choices[row] = weighted_choice(keys[row], weights[row], keys.shape[1], is_label)
+    return choices

@@ -1,9 +1,8 @@
-"""Each source's bias on one entity: from the other sources where it holds steady, or from known truths."""
+"""Each source's bias on one entity, as the other sources show it, where it holds steady."""
 
 from streamfuse.kinds.geometry import scaled, shortened, size
 from streamfuse.model.constants import BIAS_SAMPLES, ENTITY_MEMORY, OUTLIER_CLIP, OVERDUE_BEATS, STEADY_BIAS
 from streamfuse.model.jit import Record, kernel
-from streamfuse.sources.means import learn
 
 
 @kernel
@@ -38,32 +37,4 @@ def learn_bias(entity: Record, stream: Record, from_centre: complex, is_counted:
     # Beside much slower sources, the movement since their reports would pass for a bias.
     is_comparable = OVERDUE_BEATS * stream.beat.value >= entity.beat
     if is_counted or not is_steady:  # an outlier earns no bias, or any fault would pass for one
-        stream.bias = (
-            bias if is_steady and is_apart and is_comparable and not stream.true_offset.samples else 0j
-        )
-
-
-@kernel
-def learn_true_offset(entity: Record, stream: Record, source: Record, error: complex) -> None:
-    _follow(stream.true_offset, error, entity.spread.value + entity.scale)
-    learn(source.true_variation, abs(error.real - source.true_offset.value))
-    learn(source.true_offset, error.real)
-
-
-@kernel
-def _significant(mean: complex, variation: float, samples: float) -> float:
-    """The share of a mean that is more than chance."""
-    square, doubt = size(mean) ** 2, 4 * variation**2 / max(samples - 2, 1e-9)
-    return max(1 - doubt / square, 0.0) if square and samples > 2 else 0.0
-
-
-@kernel
-def calibration(stream: Record, source: Record) -> complex:
-    """What known truths say to take off this source's reports: on all entities, and then on this one."""
-    overall, weight = (
-        complex(source.true_offset.value),
-        source.true_offset.weight + source.true_offset.peer_weight,
-    )
-    overall = scaled(overall, _significant(overall, source.true_variation.value, min(weight, ENTITY_MEMORY)))
-    own = stream.true_offset.mean - overall
-    return overall + scaled(own, _significant(own, stream.true_offset.variation, stream.true_offset.samples))
+        stream.bias = bias if is_steady and is_apart and is_comparable else 0j

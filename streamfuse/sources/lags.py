@@ -29,7 +29,7 @@ def jitter_of(source: Record, pace: float) -> float:
 @kernel
 def guess_lag(source: Record, pace: float) -> None:
     """A lag has no prior until some entity's pace gives it a unit."""
-    if source.jitter.prior == 0 and not source.is_truth:
+    if source.jitter.prior == 0:
         source.jitter.prior = source.lag.prior = FIRST_LAG * pace
         estimate(source.jitter)
         estimate(source.lag)

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from streamfuse.model.constants import LEAST_NOISE, MEMORY, PROBED_LAGS, YOUTH
+from streamfuse.model.constants import MEMORY, PROBED_LAGS, YOUTH
 from streamfuse.model.jit import Table
 from streamfuse.model.likeness import SPELLING
 from streamfuse.sources.means import MEAN
@@ -55,9 +55,6 @@ SOURCE_PRIORS = {
     "skew": NO_PRIOR,  # how far its clock is ahead
     "beat": NO_PRIOR,
     "stuck": NO_PRIOR,
-    # From known truths, in the attribute's units:
-    "true_offset": NO_PRIOR,
-    "true_variation": NO_PRIOR,  # how far each error is from that offset
 }
 """Each mean of a source, with its prior and the number of samples that the prior is worth."""
 LABEL_PRIORS = {"log_variance": (-2.0, 1.0), "wrong": (0.15, 3.0)}
@@ -71,6 +68,22 @@ FACT_SOURCE = np.dtype(
         ("expected_right", "f4", (2,)),  # by learner: its accuracy as its features have it
     ]
 )
+
+OUTVOTED, LOUDEST, STUCK_VOICE, SHADOWING = 0, 253, 254, 255
+"""A source's voice at a moment. Those from 1 to LOUDEST are weights."""
+TRAITS = ("bias", "gain", "noise", "delay")
+TAUGHT_SOURCE = np.dtype([(name, "f4") for name in ("precision", "pull", "low", "high", *TRAITS)])
+"""What known truths have taught of it: its part in a correction, and the figures for its rating."""
+TAUGHT = np.dtype(
+    [
+        *((name, "f8") for name in ("poll", "offset", "gain", "centre", "trend", "usual_precision")),
+        *((name, "f8") for name in ("stretch", "usual_error", "log_odds", "overruling_accuracy")),
+        ("has_correction", "?"),
+        ("has_sureness", "?"),
+    ],
+    align=True,
+)
+"""The same for an attribute. See `slimfast.corrections`."""
 
 SOURCE = np.dtype(
     [
@@ -97,6 +110,7 @@ SOURCE = np.dtype(
         ("agreed", RECORD),  # against the other sources
         ("judged", RECORD),  # against known truths
         ("facts", FACT_SOURCE),
+        ("taught", TAUGHT_SOURCE),
     ],
     align=True,
 )
@@ -139,6 +153,8 @@ ATTRIBUTE = np.dtype(
         ("is_label", "?"),
         ("is_static", "?"),
         ("has_priors", "?"),  # on its steps, from the settings
+        ("has_truths", "?"),  # so its entities keep their past
+        ("truths_to_refit", "i8"),
         ("min_sources", "i4"),
         ("learner", "i8"),
         ("reports", "i8"),
@@ -153,6 +169,7 @@ ATTRIBUTE = np.dtype(
         ("step_sizes", "f8", (LISTED_STEPS,)),
         ("step_chances", "f8", (LISTED_STEPS,)),
         ("facts", FACTS),
+        ("taught", TAUGHT),
     ],
     align=True,
 )
@@ -169,8 +186,8 @@ def _set_priors(record: Table, priors: dict[str, tuple[float, float]]) -> None:
 def blank_source(is_label: bool, is_truth: bool) -> Table:
     source: Table = np.zeros((), SOURCE)
     _set_priors(source, SOURCE_PRIORS | (LABEL_PRIORS if is_label else {}))
-    if is_truth:
-        _set_priors(source, {"noise": (LEAST_NOISE, 1.0), "wrong": (1e-4, 1.0), "lead": (1.0, 1.0)})
+    for name in TRAITS:
+        source["taught"][name] = math.nan
     for group in ("agreed", "judged"):
         _set_priors(source[group], dict.fromkeys(RECORD.names or (), NO_PRIOR))
     _set_priors(source["agreed"], {"right": (USUAL_ACCURACY, USUAL_STRENGTH)})
@@ -191,7 +208,7 @@ def blank_attribute() -> Table:
         "smoothed_loss",
     ):  # the referee needs all its evidence, young or not
         attribute[name]["samples"] = MEMORY / YOUTH
-    attribute["shares"][POLL], attribute["refit_at"] = 1, FIRST_REFIT
+    attribute["shares"][POLL], attribute["refit_at"], attribute["truths_to_refit"] = 1, FIRST_REFIT, 1
     facts = attribute["facts"]
     facts["ways"], facts["sharpness"], facts["models"]["strength"] = USUAL_WAYS, 1, USUAL_STRENGTH
     facts["log_scale_variance"] = UNLIKE

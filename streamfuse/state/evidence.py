@@ -91,10 +91,17 @@ class Page:
     """A digest of the records in `cache`. An engine uses only a cache of its own layout."""
     cache: Document | None = None
     """The windows, in the form of the engine that wrote the page. It only saves time."""
+    past: Document | None = None
+    """For truths that come late: what was said at earlier moments, in named columns, by `entity` and `time`."""
 
     def document(self) -> Document:
         tables = {name: getattr(self, name).document() for name in ("attributes", "entities", "held")}
-        return tables | {"sources": self.sources, "layout": self.layout, "cache": self.cache}
+        return tables | {
+            "sources": self.sources,
+            "layout": self.layout,
+            "cache": self.cache,
+            "past": self.past,
+        }
 
     @classmethod
     def read(cls, document: Document) -> "Page":
@@ -105,6 +112,7 @@ class Page:
             HeldReports.read(document["held"]),
             document.get("layout"),
             document.get("cache"),
+            document.get("past"),
         )
 
     def keys(self) -> list[tuple[str, str]]:

@@ -44,12 +44,16 @@ class Experience:
     """Names the way of learning that `totals` belong to. An engine with another starts from the ratings."""
     totals: Document | None = None
     """The engine's sums, each under its name, with a row for each attribute or for each source."""
+    examples: list[Document | None] | None = None
+    """For each attribute, its latest known truths beside what was said at their times, in named columns."""
 
     def document(self) -> Document:
         tables = {"attributes": self.attributes.document(), "sources": self.sources.document()}
-        return tables | {"method": self.method, "totals": self.totals}
+        return tables | {"method": self.method, "totals": self.totals, "examples": self.examples}
 
     @classmethod
     def read(cls, document: Document) -> "Experience":
         attributes, sources = Attributes.read(document["attributes"]), Sources.read(document["sources"])
-        return cls(attributes, sources, document.get("method"), document.get("totals"))
+        return cls(
+            attributes, sources, document.get("method"), document.get("totals"), document.get("examples")
+        )

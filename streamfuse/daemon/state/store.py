@@ -133,7 +133,7 @@ class Store:
         overdue = journal.weight >= max(_due(journal, OVERDUE_WEIGHT), journal.snapshot_bytes / 16)
         if overdue or (_worth_a_page(journal) and (self._credit > 0 or self._hurried)):
             size = HURRIED_PAGE_KEYS if self._hurried else max(PAGE_KEYS, self.uncommitted // DUE_WEIGHT)
-            keys = journal.next_page(size)
+            keys = journal.next_page(self._fuser.page_size(size))
             entries[journal.place.number]["page"] = self._fuser.dump(as_keys(keys)).document()
 
 

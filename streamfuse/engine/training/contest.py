@@ -5,11 +5,9 @@ import numpy as np
 from streamfuse.engine.batch import Ids, guess_facts
 from streamfuse.engine.sureness import INTERVAL
 from streamfuse.engine.training.sample import Sample, claims_on, pooled_counts
-from streamfuse.model.constants import TRUTH_WEIGHT
-from streamfuse.model.jit import Table
 from streamfuse.sources.records import BY_TRUTH, EM, ERM, NOBODY
 from streamfuse.sources.slimfast.confusion import pool
-from streamfuse.sources.slimfast.features import Floats, dot
+from streamfuse.sources.slimfast.features import Floats
 from streamfuse.sources.slimfast.optimizer import Contest
 from streamfuse.sources.slimfast.priors import Totals, fit_accuracy, totals_of
 from streamfuse.sources.slimfast.regression import logistic
@@ -18,26 +16,6 @@ FOLDS = 3
 SHARPNESSES = np.array([0.2, 0.3, 0.45, 0.67, 1.0, 1.5, 2.25])
 SHARPNESS_PENALTY = 0.3
 """In misfit, for each squared logarithm: a few labels leave the sharpness at 1."""
-
-
-def contest_on_sources(sources: Table, ids: Ids, labels: float) -> Contest:
-    """Leave-one-out, from sums alone: how well each learner foretells whether a judged report is right.
-
-    Windows move on, so for changing values this is all that remains of past truths.
-    """
-    ids = ids[totals_of(sources["judged"]["right"], ids).weight >= 1]
-    if not len(ids):
-        return Contest()
-    judged, agreed = (totals_of(sources[group]["right"], ids) for group in ("judged", "agreed"))
-    mean, prior = judged.mean(), sources["agreed"]["right"][ids]
-    variance, consensus = mean * (1 - mean), np.array([[0.0], [1.0]])  # ERM, then EM
-    weights = TRUTH_WEIGHT * (judged.weight - 1) + consensus * agreed.weight + prior["strength"]
-    others = TRUTH_WEIGHT * (judged.total - mean) + consensus * agreed.total
-    guesses = (others + prior["strength"] * prior["prior"]) / weights
-    erm, em = ((mean - guesses) ** 2 + variance * (1 + TRUTH_WEIGHT / weights) ** 2).clip(max=1)
-    squared_gaps = (em - erm) ** 2 + 4 * variance * (guesses[0] - guesses[1]) ** 2
-    share = labels * judged.weight / judged.weight.sum()
-    return Contest(labels, dot(share, erm), dot(share, em), dot(share, squared_gaps))
 
 
 def contest_on_labels(sample: Sample, known: Ids) -> tuple[Contest, Floats]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfuse.engine.training.casebook import Casebook
 from streamfuse.engine.training.contest import SHARPNESSES
 from streamfuse.sources.records import UNLIKE, USUAL_WAYS
 from streamfuse.sources.slimfast.features import Floats
@@ -57,3 +58,10 @@ class Training:
     peers: Findings = field(default_factory=Findings)
     peer_reports: float = 0.0
     report: LearnerReport | None = None
+    # For values that change:
+    casebook: Casebook = field(default_factory=Casebook)
+    taught_version: int = 0
+    """The casebook's, when it was last learned from."""
+    contest: Contest = field(default_factory=Contest)
+    has_paid: bool = False
+    """Whether a correction is in use."""

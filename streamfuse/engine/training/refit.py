@@ -6,16 +6,16 @@ import numpy as np
 
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
-from streamfuse.engine.training.contest import contest_on_sources
 from streamfuse.engine.training.facts import set_models, study_facts
 from streamfuse.engine.training.findings import Training
 from streamfuse.engine.training.profiles import Profiles
 from streamfuse.engine.training.sample import Sample, as_ids, claims_on, entities_with
+from streamfuse.engine.training.teaching import learn_from_truths
 from streamfuse.model.jit import Record
 from streamfuse.sources.records import EM, ERM
 from streamfuse.sources.slimfast import optimizer
 from streamfuse.sources.slimfast.calibration import Claims
-from streamfuse.sources.slimfast.optimizer import Contest, LearnerReport
+from streamfuse.sources.slimfast.optimizer import Contest, Learner, LearnerReport
 from streamfuse.sources.slimfast.priors import Priors, fit_fact_priors, fit_priors
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,8 @@ def set_learner(record: Record, report: LearnerReport) -> int:
 
 
 def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Training) -> None:
+    if not attribute.settings.static:
+        learn_from_truths(store, attribute, training)
     sample, numeric = Sample(store, attribute, profiles), attribute.kind.name == "number"
     if not len(sample.sources):
         return
@@ -45,10 +47,12 @@ def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Trai
     if static:
         study_facts(sample, claims, training)
         contest = (training.own + training.peers).contest
+        winner = contest.winner()
     else:
-        contest = contest_on_sources(store.sources, sample.fitted, sample.truths)
+        contest = training.contest
+        winner = "erm" if training.has_paid else "em" if contest.labels >= optimizer.ENOUGH_LABELS else None
 
-    report = _choose(attribute, sample, claims, contest)
+    report = _choose(attribute, sample, claims, contest, winner)
     learner = set_learner(sample.record, report)
     if static:
         set_models(store, attribute, training)
@@ -60,7 +64,9 @@ def refit(store: Store, attribute: Attribute, profiles: Profiles, training: Trai
         log.info("%s", report.describe())
 
 
-def _choose(attribute: Attribute, sample: Sample, claims: Claims, contest: Contest) -> LearnerReport:
+def _choose(
+    attribute: Attribute, sample: Sample, claims: Claims, contest: Contest, winner: Learner | None
+) -> LearnerReport:
     values = max(len(np.unique(claims.label)), 2)
     accuracy = optimizer.average_accuracy(optimizer.agreement_rate(claims.entity, claims.label), values)
     bits = optimizer.agreement_bits(np.bincount(claims.entity), accuracy, values)
@@ -70,7 +76,7 @@ def _choose(attribute: Attribute, sample: Sample, claims: Claims, contest: Conte
     learner = rule
     if attribute.settings.learner:
         learner, reason = attribute.settings.learner, "setting"
-    elif winner := contest.winner():
+    elif winner:
         learner, reason = winner, "cross_validation"
     erm_error, em_error = (
         round(loss / contest.labels, 4) if contest.labels else None

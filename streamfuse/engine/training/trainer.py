@@ -10,17 +10,20 @@ import numpy as np
 
 from streamfuse.engine.batch import Ids, decide_again, estimate_sources, guess_facts
 from streamfuse.engine.catalog import Attribute, Catalog
-from streamfuse.engine.records import Features
+from streamfuse.engine.records import Features, Proof
 from streamfuse.engine.training import sharing
 from streamfuse.engine.training.backlog import Backlog
 from streamfuse.engine.training.facts import set_models
 from streamfuse.engine.training.findings import Findings, Training
 from streamfuse.engine.training.profiles import Profiles
+from streamfuse.engine.training.proof import proof_of
 from streamfuse.engine.training.refit import refit
 from streamfuse.engine.training.sample import as_ids
+from streamfuse.engine.training.teaching import learn_from_truths
+from streamfuse.model.jit import Table
 from streamfuse.sources.records import FIRST_REFIT
 from streamfuse.sources.slimfast.optimizer import LearnerReport
-from streamfuse.state.columns import Document, Flags
+from streamfuse.state.columns import Document, Flags, picked
 
 REFIT_GROWTH = 0.5
 LONGEST_GAP = 200_000
@@ -114,6 +117,14 @@ class Trainer:
             if attribute.settings.static:
                 set_models(store, attribute, training)
 
+    def examples(self, attribute: Attribute) -> Document | None:
+        training = self.trainings.get(attribute.name)
+        return training.casebook.document() if training and training.casebook.own else None
+
+    def add_examples(self, attribute: Attribute, examples: Document, from_peer: bool) -> None:
+        self.trainings[attribute.name].casebook.read(examples, from_peer)
+        self._store.attributes["has_truths"][attribute.id] = True
+
     def forget(self, of_peers: bool) -> None:
         store = self._store
         if of_peers:
@@ -122,17 +133,58 @@ class Trainer:
         else:
             store.confusions[:] = store.peer_confusions
         for training in self.trainings.values():
+            training.casebook.forget(of_peers)
             if of_peers:
                 training.peers, training.peer_reports = Findings(), 0.0
             else:
                 training.own = Findings()
 
-    def refit(self) -> None:
-        """The kernel has stopped, perhaps because an attribute has had `refit_at` reports."""
+    def attend(self) -> None:
+        """After the kernel has run: file its new examples, and refit the attribute that it stopped for."""
+        ledger = self._store.ledger[0]
+        if ledger["examples"]:
+            self._file_examples(self._store.examples[: ledger["examples"]])
+            ledger["examples"] = 0
+        if ledger["is_refit_due"]:
+            ledger["is_refit_due"] = False
+            self._refit_due()
+
+    def _file_examples(self, examples: Table) -> None:
+        attributes = self._store.entities["attribute"][examples["entity"]]
+        for index in set(attributes.tolist()):
+            its = examples[attributes == index]
+            casebook = self.trainings[self._catalog.attribute_names[index]].casebook
+            casebook.add(picked(self._catalog.entity_names, its["entity"]), its)
+
+    def drop_examples(self, name: str) -> None:
+        """The attribute's kind has changed."""
+        if training := self.trainings.get(name):
+            training.casebook.forget(of_peers=True)
+            training.casebook.forget(of_peers=False)
+
+    def relearn(self) -> None:
+        """From examples that came from elsewhere."""
+        for name, training in self.trainings.items():
+            if training.taught_version != training.casebook.version:
+                learn_from_truths(self._store, self._catalog.attributes[name], training)
+
+    def proofs(self) -> list[Proof]:
+        attributes = [self._catalog.attributes[name] for name in self.trainings]
+        examples = [
+            self.trainings[each.name].casebook.examples(each.kind.name == "label") for each in attributes
+        ]
+        return [
+            proof_of(self._catalog, *pair) for pair in zip(attributes, examples, strict=True) if len(pair[1])
+        ]
+
+    def _refit_due(self) -> None:
         table = self._store.attributes[: len(self._catalog.attributes)]
-        for index in np.flatnonzero(table["reports"] >= table["refit_at"]).tolist():
+        is_due = table["reports"] >= table["refit_at"]
+        for index in np.flatnonzero(is_due | (table["truths_to_refit"] <= 0)).tolist():
             attribute = self._catalog.attribute_at(index)
             refit(self._store, attribute, self._profiles, self.trainings[attribute.name])
+            if not is_due[index]:
+                continue
             reports = int(table["reports"][index])
             gap = min(REFIT_GROWTH * reports, max(LONGEST_GAP, self._decided(attribute)))
             table["refit_at"][index] = reports + max(int(gap), FIRST_REFIT)
@@ -157,6 +209,7 @@ class Trainer:
         # The attribute that has had fewest turns goes first, so that a busy one starves no other.
         for attribute in sorted(attributes, key=lambda each: self._backlogs[each.name].turn):
             backlog, cost = self._backlogs[attribute.name], min(100 + len(attribute.entities), REFIT_COST)
+            cost = REFIT_COST if self._store.attributes["has_truths"][attribute.id] else cost
             if not len(backlog.waiting) and self._has_news(attribute):
                 if self._saved < cost:
                     waiting += len(attribute.entities)

@@ -64,7 +64,7 @@ def count_in(scene: Scene, update: Record, index: int, report: Record, sign: int
     else:
         update.weight = max(update.weight + sign * report.weight, ROUNDING * report.weight)
         if update.weight > 2 * ROUNDING * report.weight:
-            away = offset(attribute, report.value, update.value) - stream.bias - stream.calibration
+            away = offset(attribute, report.value, update.value) - stream.bias
             update.value = moved(attribute, update.value, scaled(away, sign * report.weight / update.weight))
     told, total = report.time - stream.skew, update.time_weight + sign * report.time_weight
     if total > ROUNDING * report.time_weight:

@@ -34,7 +34,7 @@ def step_of(attribute: Record) -> float:
 def level_of(scene: Scene, stream: Record, report: Record) -> complex:
     if scene.attribute.is_label:
         return complex(report.value.real)
-    away = offset(scene.attribute, report.value, scene.entity.value) - stream.bias - stream.calibration
+    away = offset(scene.attribute, report.value, scene.entity.value) - stream.bias
     return scaled(away, 1 / scene.entity.scale)
 
 
