@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from streamfuse.analysis.history.api import history
     from streamfuse.analysis.simulate import simulate
     from streamfuse.engine.fuser import Fuser
-    from streamfuse.engine.records import FusedValue, Rating, Reports
+    from streamfuse.engine.records import FusedValue, Proof, Rating, Reports
     from streamfuse.engine.settings import AttributeSettings, FusionSettings, Limits
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Fuser",
     "FusionSettings",
     "Limits",
+    "Proof",
     "Rating",
     "Reports",
     "evaluate",
@@ -33,6 +34,7 @@ _HOMES = {
     "Fuser": "engine.fuser",
     "FusionSettings": "engine.settings",
     "Limits": "engine.settings",
+    "Proof": "engine.records",
     "Rating": "engine.records",
     "Reports": "engine.records",
 }

@@ -103,3 +103,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: a, source: buoy, state: stuck}
             exp_annotations: {summary: "Source buoy is stuck."}
+
+  - name: proof
+    interval: 1m
+    input_series:
+      - {series: 'streamfuse_proof_error{job="a", attribute="behind", method="streamfuse"}', values: 3x90}
+      - {series: 'streamfuse_proof_error{job="a", attribute="behind", method="median"}', values: 2x90}
+      - {series: 'streamfuse_proof_truths{job="a", attribute="behind"}', values: 500x90}
+      - {series: 'streamfuse_proof_error{job="a", attribute="ahead", method="streamfuse"}', values: 1x90}
+      - {series: 'streamfuse_proof_error{job="a", attribute="ahead", method="median"}', values: 2x90}
+      - {series: 'streamfuse_proof_truths{job="a", attribute="ahead"}', values: 500x90}
+      - {series: 'streamfuse_proof_error{job="a", attribute="young", method="streamfuse"}', values: 3x90}
+      - {series: 'streamfuse_proof_error{job="a", attribute="young", method="median"}', values: 2x90}
+      - {series: 'streamfuse_proof_truths{job="a", attribute="young"}', values: 10x90}
+    alert_rule_test:
+      - alertname: StreamfuseBehindMedian
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, attribute: behind}
+            exp_annotations: {summary: "A plain median is nearer to the known truths of behind."}

@@ -63,3 +63,12 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations: {summary: "Source {{ $labels.source }} is {{ $labels.state }}."}
+
+      - alert: StreamfuseBehindMedian
+        expr: |
+          max by (job, attribute) (streamfuse_proof_error{method="streamfuse"})
+          > 1.05 * max by (job, attribute) (streamfuse_proof_error{method="median"})
+          and max by (job, attribute) (streamfuse_proof_truths) >= 100
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "A plain median is nearer to the known truths of {{ or $labels.attribute \"the input\" }}."}

@@ -94,7 +94,10 @@ def select(reports: Reports, rows: Integers) -> Reports:
         return column[rows] if isinstance(column, np.ndarray) else column and [column[row] for row in indexes]
 
     return Reports(
-        *map(picked, (reports.entity, reports.source, reports.value, reports.time, reports.attribute))
+        *map(
+            picked,
+            (reports.entity, reports.source, reports.value, reports.time, reports.attribute, reports.known),
+        )
     )
 
 

@@ -17,6 +17,7 @@ from streamfuse.formats.replay import Replay
 from streamfuse.kinds.interface import KindName
 
 CHUNK = 4_096  # reports; bounds the memory that fused values take as Python objects
+INSTANT = 0.001  # seconds
 
 
 class Score(NamedTuple):
@@ -53,8 +54,9 @@ def evaluate(
     at_rows: bool = False,
     tolerance: float | None = None,
 ) -> list[Evaluation]:
-    """Score each attribute that has reports and a truth. streamfuse never sees the truth; the baselines do.
+    """Score each attribute that has reports and a truth.
 
+    The baselines are tuned on the truth. streamfuse sees only truths that have a `known` time, from then on.
     `at_rows` says that the truth is samples rather than a list of changes: timeouts are then chosen, and
     calibration is measured, at its rows. Numbers within `tolerance` count as one value when updates are
     matched. It defaults to half of the truth's median step.
@@ -68,13 +70,14 @@ def evaluate(
         own = select(reports, rows[np.argsort(np.asarray(reports.time)[rows], kind="stable")])
         own.attribute = [attribute] * len(own)
         book = Codebook(own, settings.of(attribute))
-        told, true = book.track(own), book.track(select(truth, truths[attribute]))
+        handed, scored = _handed_and_scored(select(truth, truths[attribute]), attribute)
+        told, true = book.track(own), book.track(scored)
         true = true.take(np.isin(true.entity, told.entity) & ~np.isnan(true.value))
         # A fixed fact is compared with the last answer.
         true = true._replace(time=np.where(true.time == ALWAYS, told.time.max(), true.time)).sorted()
         if len(true.time):
             judge = Judge(true, book.numeric, at_rows, tolerance)
-            scores = [judge.fused(*_fuse(own, settings, book)), *judge.baselines(told)]
+            scores = [judge.fused(*_fuse(own, handed, settings, book)), *judge.baselines(told)]
             kind: KindName = "number" if book.numeric else "label"
             evaluations.append(Evaluation(attribute, kind, len(own), len(true.time), judge.tolerance, scores))
     if not evaluations:
@@ -129,9 +132,25 @@ class Judge:
         )
 
 
-def _fuse(reports: Reports, settings: FusionSettings, book: Codebook) -> tuple[Track, Floats, Floats, Floats]:
+def _handed_and_scored(truth: Reports, attribute: str) -> tuple[Reports, Reports]:
+    """No answer may be scored against a truth that it has seen."""
+    known = np.full(len(truth), math.nan) if truth.known is None else truth.known
+    handed = select(truth, np.flatnonzero(~np.isnan(known)))
+    handed.source, handed.attribute = [None] * len(handed), [attribute] * len(handed)
+    handed.known = np.maximum(handed.known_times(), np.add(handed.time, INSTANT))
+    return handed, select(truth, np.flatnonzero(np.isnan(known) | (np.asarray(truth.time) > ALWAYS)))
+
+
+def _fuse(
+    reports: Reports, handed: Reports, settings: FusionSettings, book: Codebook
+) -> tuple[Track, Floats, Floats, Floats]:
     """The live engine's answers, and their `low`, `high` and `confidence` by row."""
-    replay = Replay(Fuser(settings, every_change=True), settings, Decoded.joined([]), lambda *refused: None)
+    replay = Replay(
+        Fuser(settings, every_change=True),
+        settings,
+        Decoded(handed, np.arange(len(handed)), []),
+        lambda *refused: None,
+    )
     whole = Decoded(reports, np.arange(len(reports)), [])
     parts = []
     for fused in replay.run(

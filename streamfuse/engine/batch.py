@@ -31,7 +31,7 @@ Ids = NDArray[np.int64]
 
 FIRST_STREAMS = 4
 PAST_ROWS, MOST_PAST_ROWS = 800_000, 32_768
-"""Of all entities together, which is 100 MB, and of one. Beyond that each still has room for LEAST_MOMENTS."""
+"""Of all entities together, which is 100 MB, and of one. Each also has room for LEAST_MOMENTS."""
 LEAST_MOMENTS = 4
 
 
@@ -60,6 +60,8 @@ class Rows(NamedTuple):
     source: Ids
     value: Points
     time: Floats
+    known: Floats
+    """When each came to be known, and before which nothing is published of it. Mostly that is its `time`."""
 
 
 @inlined
@@ -208,7 +210,7 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
         _grow_past(tables, entity)
     scene = _scene(tables, scratch, entity)
     stream, has_value = scene.streams[index], not math.isnan(value.real)
-    ledger.open_time, ledger.newest_time = stamp, max(ledger.newest_time, stamp)
+    ledger.open_time, ledger.newest_time = rows.known[row], max(ledger.newest_time, stamp)
     entity.reports, attribute.reports = entity.reports + (not source.is_truth), attribute.reports + learning
     if attribute.is_label and has_value:
         value = with_meaning(scene, value)
@@ -222,7 +224,7 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
         if take_truth(scene, tables.examples, rows.entity[row], stamp, value, learning):
             source.heard, entity.carried = max(source.heard, stream.heard), UNPUBLISHED
             entity.is_stale &= stream.heard < entity.time
-            _touch(tables, rows.entity[row], max(entity.time, stream.heard))
+            _touch(tables, rows.entity[row], max(entity.time, rows.known[row]))
         return
     if attribute.is_static:
         is_newest = take_fact(scene, index, stamp, value, learning)
@@ -237,7 +239,7 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
     if learning and not (source.is_truth or source.is_shadow):
         note_speaker(ledger, source.name_hash, stream.heard)
     is_alone = source.is_truth or entity.time == -math.inf
-    _touch(tables, rows.entity[row], max(entity.time, stream.heard) if is_alone else entity.time)
+    _touch(tables, rows.entity[row], max(entity.time, rows.known[row]) if is_alone else entity.time)
 
 
 @kernel
@@ -264,7 +266,7 @@ def take_rows(
     """
     ledger = tables.ledger[0]
     for row in range(first, max(len(rows.time), 1)):
-        if len(rows.time) == 0 or (every_change and rows.time[row] != ledger.open_time):
+        if len(rows.time) == 0 or (every_change and rows.known[row] != ledger.open_time):
             _publish(tables, scratch)
         if len(rows.time):
             entity = tables.entities[rows.entity[row]]

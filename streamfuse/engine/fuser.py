@@ -39,7 +39,9 @@ from streamfuse.state.experience import Experience
 
 log = logging.getLogger(__name__)
 
-NO_ROWS = batch.Rows(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.complex128), np.zeros(0))
+NO_ROWS = batch.Rows(
+    np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.complex128), np.zeros(0), np.zeros(0)
+)
 ENTITY_ROWS = 32
 """An entity without a past takes about as much room as so many rows of one."""
 NO_LIMITS = Limits(attributes=sys.maxsize, entities=sys.maxsize, sources=sys.maxsize)
@@ -260,7 +262,7 @@ class Fuser:
         return self._trainer.learners()
 
     def proofs(self) -> list[Proof]:
-        """For each changing attribute that has known truths: how its values did against the latest of them."""
+        """For each changing attribute with known truths: how its values did against the latest of those."""
         return self._trainer.proofs()
 
     def revisit(self, budget: int | None = None) -> int:
@@ -376,7 +378,9 @@ class Fuser:
             snapshots.load(catalog, page, ids, held)
         else:
             rows, times = page.in_time_order()
-            self._run(batch.Rows(held.entity[rows], held.source[rows], held.value[rows], times), False, False)
+            self._run(
+                batch.Rows(held.entity[rows], held.source[rows], held.value[rows], times, times), False, False
+            )
             pages.carry_over(catalog, page, ids)
         pages.load_past(catalog, page, ids)
         return refusals

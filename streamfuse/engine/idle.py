@@ -37,7 +37,7 @@ def withdrawals(catalog: Catalog, idle: Flags) -> Rows:
     standing = idle[streams["source"][rows]] & (streams["held"][rows] > 0)
     rows = rows[standing]
     sources, times = streams["source"][rows].astype(np.int64), streams["reports"]["until"][rows, 0]
-    return Rows(entities[standing], sources, np.full(len(rows), WITHDRAWN, np.complex128), times)
+    return Rows(entities[standing], sources, np.full(len(rows), WITHDRAWN, np.complex128), times, times)
 
 
 def _new_ids(kept: Flags) -> Ids:

@@ -101,7 +101,8 @@ def familiar_row(
     if point == UNFIT or source in attribute.settings.reference_sources or not abs(time) < FURTHEST_TIME:
         return None
     ids = np.array([attribute.entities[entity], attribute.sources[source]])
-    return Rows(ids[:1], ids[1:], np.array([point], np.complex128), np.array([time], np.float64))
+    times = np.array([time], np.float64)
+    return Rows(ids[:1], ids[1:], np.array([point], np.complex128), times, times)
 
 
 def _by_attribute(reports: Reports) -> Iterator[tuple[str, Ids]]:
@@ -124,7 +125,11 @@ class Intake:
         self.refusals: list[Refusal] = []
         times = np.array(reports.time, np.float64)
         self._rows = Rows(
-            np.full(count, -1), np.zeros(count, np.int64), np.zeros(count, np.complex128), times
+            np.full(count, -1),
+            np.zeros(count, np.int64),
+            np.zeros(count, np.complex128),
+            times,
+            reports.known_times(),
         )
         for name, rows in _by_attribute(reports):
             if attribute := catalog.attributes.get(name):

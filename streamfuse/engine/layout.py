@@ -183,6 +183,7 @@ def _what_was_said(sources: int) -> list[Any]:
         ("source", "u4", (sources,)),  # the hashes of their names
         ("said", "f4", (sources,)),
         ("voice", "u1", (sources,)),
+        ("age", "u1", (sources,)),  # how long each had held its value, in AGE_STEPS
         ("count", "u1"),
     ]
 

@@ -13,6 +13,7 @@ from streamfuse.model.constants import (
     ENTITY_MEMORY,
     LABEL_MISTAKE,
     LEAST_JUDGE_VARIANCE,
+    LEAST_PART,
     MEMORY,
     NEAR_BEATS,
     OUTLIER_CLIP,
@@ -52,7 +53,10 @@ def window_share(scene: Scene) -> float:
 def noise_in_units(scene: Scene, source: Record) -> float:
     """The deviation of a source's numbers, by the window and by the poll as the referee weighs them."""
     by_poll = scene.entity.spread.value * math.sqrt(source.variance) / NORMAL_SIZE
-    return float(by_poll + window_share(scene) * (scene.entity.scale * noise_of(source) - by_poll))
+    by_window, share = scene.entity.scale * noise_of(source), window_share(scene)
+    if not (by_poll and by_window and LEAST_PART < share < 1 - LEAST_PART):
+        return float(by_window if share > 0.5 else by_poll)
+    return float(by_poll * (by_window / by_poll) ** share)  # they may differ many times over
 
 
 @kernel

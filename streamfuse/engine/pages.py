@@ -132,7 +132,7 @@ def place(catalog: Catalog, page: Page) -> Placed:
         for attribute, source in (divmod(pair, len(page.sources)) for pair in pairs.tolist())
     ]
     points = _points(catalog, page, held.value, attributes)
-    placed = Rows(ids[held.entity], np.array(sources, np.int64)[places], points, held.time)
+    placed = Rows(ids[held.entity], np.array(sources, np.int64)[places], points, held.time, held.time)
     np.maximum.at(catalog.store.sources["heard"], placed.source, np.maximum(held.time, held.until))
 
     unfit = np.flatnonzero(points == UNFIT)

@@ -10,7 +10,7 @@ from streamfuse.engine.corrections import fingerprint, trend_of, unit_of, voice_
 from streamfuse.engine.layout import MOMENT_SOURCES, ROW_SOURCES, SHADOW, SILENT, Scene
 from streamfuse.kinds.geometry import offset
 from streamfuse.model.jit import Record, kernel
-from streamfuse.sources.records import NOBODY
+from streamfuse.sources.records import AGE_STEPS, LEAST_AGE, NOBODY
 
 MOMENT_ROWS = MOMENT_SOURCES // ROW_SOURCES
 KEPT_SHARE = 0.75
@@ -87,6 +87,8 @@ def remember(scene: Scene) -> None:
             moment.source[moment.count] = scene.sources[stream.source].name_hash
             moment.said[moment.count] = said_by(scene, stream.reports[0].value)
             moment.voice[moment.count] = voice_of(scene, stream)
+            age = max(entity.time - stream.reports[0].time + stream.skew, LEAST_AGE)
+            moment.age[moment.count] = min(round(AGE_STEPS * math.log2(age / LEAST_AGE)), 255)
             moment.count, count = moment.count + 1, count + 1
         index = stream.older
 

@@ -34,6 +34,12 @@ class Reports:
     value: Sequence[Value] | NDArray[np.float64]
     time: Sequence[float] | NDArray[np.float64]
     attribute: Sequence[str] | None = None
+    known: NDArray[np.float64] | None = None
+    """For backtests: when each known truth came to be known. NaN for at its `time`."""
+
+    def known_times(self) -> NDArray[np.float64]:
+        times = np.array(self.time, np.float64)
+        return times if self.known is None else np.fmax(times, self.known)
 
     def __len__(self) -> int:
         return len(self.entity)
@@ -50,7 +56,10 @@ class Reports:
             return self
         rows = slice(start, end)
         attribute = None if self.attribute is None else self.attribute[rows]
-        return Reports(self.entity[rows], self.source[rows], self.value[rows], self.time[rows], attribute)
+        known = None if self.known is None else self.known[rows]
+        return Reports(
+            self.entity[rows], self.source[rows], self.value[rows], self.time[rows], attribute, known
+        )
 
 
 class Refusal(NamedTuple):
@@ -127,7 +136,7 @@ class Rating(NamedTuple):
 
 
 class Proof(NamedTuple):
-    """Errors are mean absolute errors, or shares of wrong labels, of what stood at the times of known truths."""
+    """Mean absolute errors, or shares of wrong labels, of what stood at the times of known truths."""
 
     attribute: str
     truths: int

@@ -126,7 +126,7 @@ class Store:
         self.entities["past_room"][entities] = self.entities["past_length"][entities] = 0
 
     def _make_room(self, table: Table, start: str, room: str, counter: str, more: int) -> None:
-        """In a table of blocks, given the entities' fields for them and the ledger's count of its used rows."""
+        """In a table of blocks, given their fields in an entity and the ledger's count of used rows."""
         used = self.count(counter)
         if used + more <= len(table):
             return

@@ -10,7 +10,7 @@ from streamfuse.engine.lessons import window_share
 from streamfuse.engine.window.scores import update_rate
 from streamfuse.engine.window.values import step_of
 from streamfuse.kinds.geometry import distance, size
-from streamfuse.model.constants import COVERAGE, SETTLED_REPEATS, UNNAMED_LABELS, UNSEEN_DELAY
+from streamfuse.model.constants import COVERAGE, LEAST_PART, SETTLED_REPEATS, UNNAMED_LABELS, UNSEEN_DELAY
 from streamfuse.model.densities import student_tail
 from streamfuse.model.jit import kernel
 from streamfuse.sources.means import NORMAL_SIZE
@@ -76,8 +76,8 @@ def half_width(scene: Scene) -> float:
             return 0.0
         return float(INTERVAL * entity.scale / math.sqrt(entity.precision) / scene.attribute.facts.sharpness)
     share = 0.0 if entity.window_variance == NO_ESTIMATE else window_share(scene)
-    by_window = _window_half_width(scene) if share > 0.01 else 0.0
-    return share * by_window + ((1 - share) * _poll_half_width(scene) if share < 0.99 else 0.0)
+    by_window = _window_half_width(scene) if share > LEAST_PART else 0.0
+    return share * by_window + ((1 - share) * _poll_half_width(scene) if share < 1 - LEAST_PART else 0.0)
 
 
 @kernel

@@ -26,7 +26,10 @@ def _set_against_past(scene: Scene, examples: Table, entity: int, stamp: float, 
     if first == NOBODY:
         return False
     moment, example = scene.past[first], _new_example(scene, examples, entity, stamp)
-    example.time, example.truth = time, fingerprint(scene, truth) if scene.attribute.is_label else truth.real
+    example.time, example.truth = (
+        moment.time,
+        fingerprint(scene, truth) if scene.attribute.is_label else truth.real,
+    )
     example.value, example.shown, example.trend = moment.value, moment.shown, moment.trend
     example.unit, example.scale = moment.unit, moment.scale
     example.sureness, example.shown_sureness = moment.sureness, moment.shown_sureness
@@ -35,13 +38,14 @@ def _set_against_past(scene: Scene, examples: Table, entity: int, stamp: float, 
             break
         for cell in range(row.count):
             example.source[example.count], example.said[example.count] = row.source[cell], row.said[cell]
-            example.voice[example.count], example.count = row.voice[cell], example.count + 1
+            example.voice[example.count], example.age[example.count] = row.voice[cell], row.age[cell]
+            example.count += 1
     return True
 
 
 @kernel
 def close_moment(scene: Scene, examples: Table, entity: int, next_time: float, learning: bool) -> None:
-    """Before a report moves the clock on. A truth that came ahead of its moment's last reports is set again."""
+    """Before the clock moves on. A truth that came ahead of its moment's last reports is set again."""
     remember(scene)
     if learning and scene.entity.truth != NOBODY:
         truths = scene.streams[scene.entity.truth]
@@ -54,9 +58,11 @@ def close_moment(scene: Scene, examples: Table, entity: int, next_time: float, l
 
 @kernel
 def _withdraw(truths: Record, stamp: float) -> None:
-    """Without a time, all of them."""
-    if stamp == -math.inf or stamp >= truths.reports[0].time:
-        truths.held, truths.standing = 0, WITHDRAWN
+    """Let go of the held truths up to this time or, without one, of all."""
+    while truths.held and (stamp == -math.inf or truths.reports[truths.held - 1].time <= stamp):
+        truths.held -= 1
+    if not truths.held:
+        truths.standing = WITHDRAWN
         truths.heard = truths.reports[0].time = truths.reports[0].until = -math.inf
 
 
@@ -82,8 +88,8 @@ def take_truth(
     if learning and (stamp <= record.time + record.patience):
         is_set = _set_against_past(scene, examples, entity, stamp, value)
         scene.ledger.truths_too_late += not (is_set or is_current)
-    if stamp == -math.inf:
-        _withdraw(truths, stamp)
+    if (is_current and stamp < truths.reports[0].until) or stamp == -math.inf:  # those held are of the future
+        _withdraw(truths, -math.inf)
     elif stamp < truths.reports[0].until:
         return False
     hold_newest(scene, record.truth, stamp, value)

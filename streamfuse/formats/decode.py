@@ -19,6 +19,7 @@ from streamfuse.formats import checks
 from streamfuse.formats.checks import MISSING, BadRecordError, Faults
 from streamfuse.formats.mapping import (
     FIELDS,
+    KNOWN,
     STANDARD,
     Envelope,
     Envelopes,
@@ -50,6 +51,13 @@ class Decoded:
 
         time = np.concatenate([np.empty(0), *(part.reports.time for part in parts)])
         reports = Reports(column("entity"), column("source"), column("value"), time, column("attribute"))
+        if any(part.reports.known is not None for part in parts):
+            reports.known = np.concatenate(
+                [
+                    np.full(len(part.reports), np.nan) if part.reports.known is None else part.reports.known
+                    for part in parts
+                ]
+            )
         return cls(reports, np.concatenate([np.empty(0, np.int64), *(part.origins for part in parts)]), [])
 
     def refused(self, refusals: Iterable[Refusal]) -> list[Refusal]:
@@ -67,7 +75,8 @@ class Decoded:
         else:
             picks = rows.tolist()
             entity, source, value, attribute = ([column[row] for row in picks] for column in columns)
-        part = Reports(entity, source, value, np.asarray(whole.time)[rows], attribute)
+        known = None if whole.known is None else whole.known[rows]
+        part = Reports(entity, source, value, np.asarray(whole.time)[rows], attribute, known)
         return Decoded(part, self.origins[rows], self.rejections)
 
 
@@ -104,7 +113,8 @@ class Decoder:
         mapping, envelope = self.mapping_of(topic), envelope or no_envelope
         records = Records.of(documents, topic, envelope).without(faults)
         fields = records.truths(mapping, faults) if truths else records.reports(mapping, faults)
-        return self.checked(fields, mapping, now, faults, envelope, truths)
+        known = dict(zip(records.origins, records.column(KNOWN), strict=True)) if truths else None
+        return self.checked(fields, mapping, now, faults, envelope, truths, known)
 
     def truths(
         self, payloads: Sequence[bytes | None], now: float, topic: str = "", envelope: Envelopes | None = None
@@ -129,8 +139,9 @@ class Decoder:
         faults: Faults,
         envelope: Envelopes = no_envelope,
         truths: bool = False,
+        known: dict[int, Any] | None = None,
     ) -> Decoded:
-        """`faults` holds the records that are already known to be bad."""
+        """`faults` holds the records that are already found bad. `known` has that field, by record."""
         bad: Faults = {}
         count, longest = len(fields.origins), self.limits.name_length
         entity = checks.names(fields.entity, "entity", longest, bad)
@@ -141,13 +152,18 @@ class Decoder:
         if self._conversions:
             value = self._in_common_units(source, attribute, value, bad)
         time = self._times(fields, mapping, now, envelope, truths, bad)
+        known_times = (
+            _known_times([known[at] for at in fields.origins], time, mapping, bad) if known else None
+        )
 
         for row, (reason, detail) in sorted(bad.items()):
             if reason in FIELDS and (selector := getattr(mapping, reason)) != reason:
                 detail += f" (mapped from {spelled(selector)})"
             faults.setdefault(fields.origins[row], (reason, detail))
         origins = np.arange(count) if fields.origins == range(count) else np.array(fields.origins, int)
-        decoded = Decoded(Reports(entity, source, value, time, attribute), origins, _rejections(faults))
+        decoded = Decoded(
+            Reports(entity, source, value, time, attribute, known_times), origins, _rejections(faults)
+        )
         if faults and (of_bad_records := np.isin(origins, list(faults))).any():
             return decoded.take(np.flatnonzero(~of_bad_records))
         return decoded
@@ -229,6 +245,22 @@ class Decoder:
             except BadRecordError as fault:
                 raise BadRecordError("features", f"feature {quoted(name)}: {fault.detail}") from None
         return source, {name: value for name, value in given.items() if value is not None}
+
+
+def _known_times(
+    cells: list[Any], time: NDArray[np.float64], mapping: Mapping, bad: Faults
+) -> NDArray[np.float64] | None:
+    rows = [row for row, cell in enumerate(cells) if cell is not MISSING and cell not in (None, "")]
+    if not rows:
+        return None
+    known, faults = np.full(len(cells), np.nan), Faults()
+    known[rows] = times([cells[row] for row in rows], mapping, faults)
+    for place, row in enumerate(rows):
+        if place in faults:
+            bad.setdefault(row, ("known", f"{KNOWN}: {faults[place][1]}"))
+        elif known[row] < time[row]:
+            bad.setdefault(row, ("known", f"{KNOWN} {quoted(cells[row])} is before the truth's own time"))
+    return known
 
 
 def _rejections(faults: Faults) -> list[Refusal]:

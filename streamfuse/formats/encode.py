@@ -69,6 +69,8 @@ def rating_document(rating: Rating) -> dict[str, Any]:
         del document["noise"], document["bias"]
     elif rating.noise is not None or rating.bias is not None:
         del document["accuracy"]
+    if rating.gain is None:
+        del document["gain"]
     if not rating.attribute:
         del document["attribute"]
     return document

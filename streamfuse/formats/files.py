@@ -121,8 +121,9 @@ class FileReader:
             if rows is None:
                 yield None
                 continue
+            fields, known = picker.of(rows), picker.known(rows) if truths else None
             decoded = decoder.checked(
-                picker.of(rows), mapping, time.time(), rows.faults, lambda _: envelope, truths
+                fields, mapping, time.time(), rows.faults, lambda _: envelope, truths, known
             )
             yield _by_line(decoded, rows.lines, rows.cells, path)
 

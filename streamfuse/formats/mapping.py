@@ -13,6 +13,8 @@ from streamfuse.formats.settings import Constant, Mapping, Selector
 
 STANDARD = Mapping()
 FIELDS = ("entity", "attribute", "source", "value", "time")
+KNOWN = "known"
+"""The field that says when a known truth came to be known."""
 
 
 class Envelope(NamedTuple):
@@ -100,7 +102,7 @@ class Records(NamedTuple):
 
     def truths(self, mapping: Mapping, faults: Faults) -> Fields:
         """A known truth with none but the standard fields is read as it is, and any other as reports are."""
-        least, most = {"entity", "value"}, set(FIELDS)
+        least, most = {"entity", "value"}, {*FIELDS, KNOWN}
         numbered = zip(self.origins, self.documents, strict=True)
         standard = {origin for origin, document in numbered if least <= document.keys() <= most}
         unmapped: Faults = {}

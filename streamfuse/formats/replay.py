@@ -19,7 +19,7 @@ make ticks up to sixteen times as frequent."""
 
 
 class Replay:
-    """Merges known truths in by time, and runs the timer.
+    """Merges known truths in as they come to be known, and runs the timer.
 
     Ticks fall between two timestamps, at points that follow from the input so far alone. So neither
     later input nor the cut into batches changes an answer.
@@ -32,9 +32,10 @@ class Replay:
         truths: Decoded,
         on_refusals: Callable[[Decoded, list[Refusal]], None],
     ) -> None:
-        """`fuser` gives every change, and `truths` are in time order."""
+        """`fuser` gives every change."""
         self._fuser, self._on_refusals = fuser, on_refusals
-        self._truths, self._truths_taken = truths, 0
+        self._truths = truths.take(truths.reports.known_times().argsort(kind="stable"))
+        self._known, self._truths_taken = self._truths.reports.known_times(), 0
         attributes = (settings.defaults, *settings.attributes.values())
         timeouts = [
             timeout for each in attributes for timeout in (each.stale_after, each.expire_after) if timeout
@@ -57,9 +58,9 @@ class Replay:
         yield self._fuser.drain()
 
     def _with_truths(self, batch: Decoded) -> Decoded:
-        """Each truth goes before the first report of a later time."""
+        """Each truth goes before the first report of a later time than it is known at."""
         newest = np.maximum.accumulate(batch.reports.time)
-        waiting = np.asarray(self._truths.reports.time)[self._truths_taken :]
+        waiting = self._known[self._truths_taken :]
         if not (due := int(waiting.searchsorted(newest[-1]))):
             return batch
         truths = self._truths.take(slice(self._truths_taken, self._truths_taken + due))
@@ -68,7 +69,7 @@ class Replay:
         return Decoded.joined([batch, truths]).take(order)
 
     def _feed(self, batch: Decoded) -> Iterator[FusedValues]:
-        before = np.concatenate([[self._last_stamp], batch.reports.time])
+        before = np.concatenate([[self._last_stamp], batch.reports.known_times()])
         # Rows that start a later timestamp, and the stamp before each. A pipe's stamps may go back.
         starts = np.flatnonzero((before[1:] > before[:-1]) & (before[:-1] > ALWAYS))
         clocks = before[starts]

@@ -9,7 +9,7 @@ from typing import Any
 from streamfuse.engine.settings import FusionSettings
 from streamfuse.errors import UserError, quoted
 from streamfuse.formats.checks import MISSING
-from streamfuse.formats.mapping import Fields, Records, pick_fields, spelled
+from streamfuse.formats.mapping import KNOWN, Fields, Records, pick_fields, spelled
 from streamfuse.formats.settings import Mapping, Selector
 from streamfuse.formats.spellings import AmbiguousError, Dates, Numbers
 from streamfuse.formats.tables import Rows, Table, folded
@@ -40,7 +40,7 @@ class TableFields:
         self._mapping = replace(mapping, each=None)
         self._numbers = Numbers(whole, mapping.decimal_mark, table.header.separator)
         self._dates = Dates(whole)
-        used = {*map(folded, needed_columns(mapping, set())), ""}
+        used = {*map(folded, needed_columns(mapping, set())), "", KNOWN}
         if unused := [name for name in table.header.names if folded(name) not in used]:
             log.info("%s: columns not used: %s", table.name, ", ".join(map(quoted, unused[:20])))
 
@@ -57,12 +57,17 @@ class TableFields:
                 [row for row in zip(*fields, strict=True) if row[4] != "" or row[0] in rows.faults]
             )
         with _placed(self._table, rows):
-            value, time = self._values(fields), fields.time
-            if set(map(type, time)) == {str}:
-                time = (
-                    [cell or None for cell in time] if self._mapping.time_format else self._dates.values(time)
-                )
-        return fields._replace(value=value, time=time)
+            return fields._replace(value=self._values(fields), time=self._times(fields.time))
+
+    def known(self, rows: Rows) -> dict[int, Any]:
+        """By row, when each truth came to be known."""
+        with _placed(self._table, rows):
+            return dict(enumerate(self._times(self._table.column(rows, KNOWN) or [])))
+
+    def _times(self, cells: list[Any]) -> list[Any]:
+        if set(map(type, cells)) != {str}:
+            return cells
+        return [cell or None for cell in cells] if self._mapping.time_format else self._dates.values(cells)
 
     def _values(self, fields: Fields) -> list[Any]:
         if set(map(type, fields.value)) != {str}:

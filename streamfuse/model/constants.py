@@ -91,6 +91,8 @@ EARLIER_BEATS = 1.0
 answer."""
 LEAST_JUDGE_VARIANCE = 0.01
 """Squared spreads. A judge counts by its precision, up to this."""
+LEAST_PART = 0.01
+"""An estimator with a smaller share is not asked how sure it is, which saves the time."""
 TRUTH_WEIGHT = 20.0
 """A known truth counts as this many reports."""
 

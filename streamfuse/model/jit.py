@@ -1,4 +1,8 @@
-"""How kernels are compiled and cached. This leans on numba's internals, so its version is pinned."""
+"""How kernels are compiled and cached.
+
+What leans on numba's internals is here. `docs/benchmarks.md` says what each part is worth, and
+`tests/model/test_jit.py` fails if a new numba breaks one.
+"""
 
 import hashlib
 import os

@@ -61,9 +61,9 @@ def learn(mean: Record, sample: float, weight: float = 1.0, memory: float = MEMO
 
 
 @kernel
-def climb(mean: Record, slope: float, information: float) -> None:
+def climb(mean: Record, slope: float, information: float, memory: float = MEMORY) -> None:
     """One Newton step up a log likelihood with this slope and curvature."""
-    _add(mean, information * mean.value + slope, information, 1.0, MEMORY)
+    _add(mean, information * mean.value + slope, information, 1.0, memory)
 
 
 @kernel

@@ -8,10 +8,12 @@ No source is judged against an answer that it has shaped, so none can come to vo
 import math
 
 from streamfuse.model.constants import (
+    COLLAPSE,
     ENTITY_MEMORY,
     LEAST_POWER,
     LEAST_SHARE,
     LOG_RANGE,
+    MEMORY,
     MOST_POWER,
     OUTLIER_CLIP,
 )
@@ -58,7 +60,10 @@ def estimate_variance(source: Record) -> None:
 def learn_variance(source: Record, slope: float, information: float, variance: float) -> None:
     """`variance` is the whole pair's."""
     share = source.variance / variance
-    climb(source.log_variance, slope * share, information * share * max(share, LEAST_SHARE))
+    memory = (
+        ENTITY_MEMORY if source.variance > COLLAPSE else MEMORY
+    )  # that is a fault, which may end at any time
+    climb(source.log_variance, slope * share, information * share * max(share, LEAST_SHARE), memory)
     estimate_variance(source)
 
 

@@ -71,6 +71,8 @@ FACT_SOURCE = np.dtype(
 
 OUTVOTED, LOUDEST, STUCK_VOICE, SHADOWING = 0, 253, 254, 255
 """A source's voice at a moment. Those from 1 to LOUDEST are weights."""
+AGE_STEPS, LEAST_AGE = 8, 0.001
+"""An age takes one byte: so many steps for each doubling, from this many seconds."""
 TRAITS = ("bias", "gain", "noise", "delay")
 TAUGHT_SOURCE = np.dtype([(name, "f4") for name in ("precision", "pull", "low", "high", *TRAITS)])
 """What known truths have taught of it: its part in a correction, and the figures for its rating."""

@@ -92,7 +92,7 @@ class Page:
     cache: Document | None = None
     """The windows, in the form of the engine that wrote the page. It only saves time."""
     past: Document | None = None
-    """For truths that come late: what was said at earlier moments, in named columns, by `entity` and `time`."""
+    """For late truths: what was said at earlier moments, in named columns, by `entity` and `time`."""
 
     def document(self) -> Document:
         tables = {name: getattr(self, name).document() for name in ("attributes", "entities", "held")}

@@ -217,3 +217,26 @@ def test_an_odd_first_cell_does_not_make_numbers_labels(save, first):
 def test_unknown_always_withdraws_and_na_only_among_numbers(save, before, cell, after):
     table = save(["entity,source,value,time", f"x,a,{before},1", f"x,a,{cell},2"], "events.csv")
     assert [each["value"] for each in fused(table)] == [before, after]
+
+
+@pytest.mark.parametrize("name", ["labels.jsonl", "labels.csv"])
+def test_a_truth_is_handed_over_when_it_is_known(save, name):
+    """Both sources read 3 too high. The truths of the first 50 s all come at 100 s."""
+    events = save([report("a", source, time % 7 + 3.5, time) for time in range(1, 200) for source in "xy"])
+    truths = [{"entity": "a", "value": time % 7 + 0.5, "time": time, "known": 100} for time in range(2, 50)]
+    truths.insert(0, {"entity": "a", "value": 1.5, "time": 1, "known": 1})
+    if name.endswith("csv"):
+        truths = ["Entity;Value;Time;Known", *(";".join(map(str, truth.values())) for truth in truths)]
+    answers = fused(events, "--labels", save(truths, name))
+    errors = {seconds(each): each["value"] - seconds(each) % 7 - 0.5 for each in answers}
+    assert {round(errors[time], 1) for time in range(2, 101)} == {3}
+    assert {round(errors[time], 1) for time in range(101, 200)} == {0}
+
+
+def test_a_truth_is_not_published_before_it_is_known(save):
+    events = save([report("a", "x", 1.5, 10)])
+    truths = save([{"entity": "a", "value": 2.5, "time": 20, "known": 90}], "labels.jsonl")
+    assert [(seconds(each), each["value"]) for each in fused(events, "--labels", truths)] == [
+        (10, 1.5),
+        (90, 2.5),
+    ]

@@ -249,3 +249,13 @@ def test_any_bytes_give_clean_reports_or_a_rejection_however_they_are_batched(ba
     assert rows(decoded) == [row for payload in batch for row in rows(decode([payload]))]
     found, rejections = decoder.features(batch)
     assert len(found) + len(rejections) == len(batch)
+
+
+@pytest.mark.parametrize(("known", "cause"), [("soon", "known: time"), (5, "before the truth's own time")])
+def test_a_bad_known_time_is_named(known, cause):
+    truths = [
+        orjson.dumps({"entity": "e", "value": 1, "time": 10, "known": each}) for each in (known, 20, None)
+    ]
+    decoded = Decoder().truths(truths, 1e9)
+    assert cause in decoded.rejections[0].detail
+    assert decoded.reports.known_times().tolist() == [20, 10]

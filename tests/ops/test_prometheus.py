@@ -38,6 +38,9 @@ def daemon(start_daemon, traffic, name):
     for kind in ("number", "label"):
         feeds = simulate(20, 8, 30, kind=kind, attribute=kind, interval=1, start=time.time() - 600)
         traffic.send(f"{name}.reports", payloads(feeds.reports))
+    wait_until(lambda: daemon.metric("source_reports", attribute="label"), "the labels")
+    traffic.send(f"{name}.labels", [{"entity": "entity-0", "attribute": "number", "value": 1.0}])
+    wait_until(lambda: daemon.metric("proof_truths"), "the truth")
     traffic.send(f"{name}.reports", [b"not JSON", {"entity": "entity-0", "source": ODD_SOURCE, "value": 1.5}])
     wait_until(lambda: daemon.metric("source_reports", source=ODD_SOURCE), "the last report")
     wait_until(lambda: daemon.metric("records_rejected_total", reason="json"), "the rejection")

@@ -12,15 +12,16 @@ SAMPLE_ENTITIES = 40
 
 
 def sources(ask: Callable[[Callable[["Fuser"], Any]], Any], limit: int, attribute: str | None) -> Document:
-    """The `limit` sources with most reports, best first and unrated last, and how they are learned.
+    """The `limit` sources with most reports, best first and unrated last, with the learners and the proofs.
 
     It asks for a few ratings at a time, and the stream goes on in between.
     """
-    steps, total, learners = ask(
+    steps, total, learners, proofs = ask(
         lambda fuser: (
             fuser.ratings_in_steps(limit, attribute),
             fuser.source_count(attribute),
             fuser.learners(),
+            fuser.proofs(),
         )
     )
     ratings = []
@@ -33,6 +34,7 @@ def sources(ask: Callable[[Callable[["Fuser"], Any]], Any], limit: int, attribut
         "total": max(total, len(ratings)),
         "ratings": [rating._asdict() for rating in ratings],
         "learners": [each._asdict() for each in learners if attribute in (None, each.attribute)],
+        "proofs": [each._asdict() for each in proofs if attribute in (None, each.attribute)],
     }
 
 

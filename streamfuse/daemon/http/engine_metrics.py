@@ -11,7 +11,7 @@ from streamfuse.daemon.http.questions import Questions
 
 if TYPE_CHECKING:
     from streamfuse.engine.fuser import Fuser
-    from streamfuse.engine.records import Rating
+    from streamfuse.engine.records import Proof, Rating
     from streamfuse.sources.slimfast.optimizer import LearnerReport
 
 PATIENCE_SECONDS = 2.0
@@ -21,6 +21,7 @@ MAX_FEATURE_WEIGHTS = 100
 TOTALS = {
     "duplicates": ("reports_duplicate", "Reports dropped as exact repeats."),
     "late": ("reports_late", "Reports that came too late for their entity's window."),
+    "truths_too_late": ("truths_too_late", "Known truths whose moment was no longer in their entity's past."),
     "evictions": ("sources_evicted", "Sources forgotten by an entity that had too many."),
     "alignments": ("ema_alignments", "Viterbi alignments of a source's reports to updates."),
     "updates_created": ("ema_updates_created", "True updates inferred."),
@@ -34,6 +35,7 @@ RATINGS = {
     "accuracy": ("source_accuracy_ratio", "The share of a source's labels that are right."),
     "noise": ("source_noise", "A source's typical error, in the attribute's unit."),
     "bias": ("source_bias", "A source's steady offset, in the attribute's unit."),
+    "gain": ("source_gain_ratio", "How far a source moves when the truth moves by 1."),
     "lag_seconds": ("source_lag_seconds", "How long a source takes to report an update."),
     "miss_rate": ("source_miss_ratio", "The share of updates that a source never reports."),
     "skew_seconds": ("source_skew_seconds", "How far a source's clock is ahead of the others'."),
@@ -47,6 +49,13 @@ LEARNING = {
     "erm_error": ("learner_erm_error_ratio", "The share of held-out known truths that ERM gets wrong."),
     "em_error": ("learner_em_error_ratio", "The share of held-out known truths that EM gets wrong."),
 }
+
+PROOFS = {
+    "truths": ("proof_truths", "The latest known truths, which the errors are measured on."),
+    "coverage": ("proof_coverage_ratio", "The share of those that the published interval held."),
+    "overconfidence": ("proof_overconfidence_ratio", "Mean confidence less accuracy, on those."),
+}
+METHODS = {"streamfuse": "error", "median": "median_error", "best_source": "best_source_error"}
 
 
 class EngineMetrics(Collector):
@@ -71,6 +80,7 @@ class EngineMetrics(Collector):
         yield _gauge("entities", "Entities held here, once for each attribute.", ("status",), statuses)
         yield from _ratings(fuser.ratings(self._max_sources))
         yield from _learners(fuser.learners())
+        yield from _proofs(fuser.proofs())
 
 
 def _ratings(ratings: list["Rating"]) -> Iterator[Metric]:
@@ -89,6 +99,15 @@ def _learners(learners: list["LearnerReport"]) -> Iterator[Metric]:
     weights = [((e.attribute, feature), weight) for e in learners for feature, weight in e.weights.items()]
     heaviest = sorted(weights, key=lambda sample: -abs(sample[1]))[:MAX_FEATURE_WEIGHTS]
     yield _gauge("feature_weight", "A feature's log-odds of accuracy.", ("attribute", "feature"), heaviest)
+
+
+def _proofs(proofs: list["Proof"]) -> Iterator[Metric]:
+    for field, (name, meaning) in PROOFS.items():
+        yield _gauge(name, meaning, ("attribute",), [((e.attribute,), getattr(e, field)) for e in proofs])
+    errors = [((e.attribute, method), getattr(e, field)) for e in proofs for method, field in METHODS.items()]
+    yield _gauge(
+        "proof_error", "The mean error against the latest known truths.", ("attribute", "method"), errors
+    )
 
 
 def _gauge(

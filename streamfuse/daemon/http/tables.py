@@ -15,6 +15,8 @@ FIGURES = {
     "noise",
     "accuracy",
     "bias",
+    "gain",
+    "error",
     "lag",
     "missed",
     "skew",
@@ -56,8 +58,9 @@ class Table(NamedTuple):
 
 
 def sources(answer: Document) -> list[Table]:
-    """For each attribute, its ratings and then the weights of its sources' features."""
+    """For each attribute, its ratings, its errors against known truths, and its features' weights."""
     learners = {learner["attribute"]: learner for learner in answer["learners"]}
+    proofs = {proof["attribute"]: proof for proof in answer["proofs"]}
     ratings: dict[str, list[dict[str, str]]] = {}
     for rating in answer["ratings"]:
         ratings.setdefault(rating["attribute"], []).append(_rating(rating))
@@ -65,6 +68,8 @@ def sources(answer: Document) -> list[Table]:
     for attribute, rows in ratings.items():
         of, learner = f" of {printable(attribute)}" if attribute else "", learners.get(attribute)
         tables.append(Table(f"Sources{of}", rows, _learning(learner) if learner else ()))
+        if attribute in proofs:
+            tables.append(_proof(f"Errors{of} against known truths", proofs[attribute]))
         if learner and learner["weights"]:
             tables.append(_weights(f"Features of the sources{of}", learner["weights"]))
     return tables
@@ -198,6 +203,7 @@ def _rating(rating: Document) -> dict[str, str]:
         "reliability": figure(rating["reliability"], "{:.2f}".format),
         "noise": "" if rating["noise"] is None else f"{rating['noise']:.3g}",
         "bias": "" if rating["bias"] is None else f"{rating['bias']:+.2g}",
+        "gain": "" if rating["gain"] is None else f"{rating['gain']:.2f}",
         "accuracy": "" if rating["accuracy"] is None else share(rating["accuracy"]),
         "lag": figure(rating["lag_seconds"], duration),
         "missed": figure(rating["miss_rate"], share),
@@ -219,6 +225,25 @@ def _learning(learner: Document) -> tuple[str, ...]:
     if learner["erm_error"] is None or learner["em_error"] is None:
         return notes
     return *notes, f"Held-out error: ERM {learner['erm_error']:.1%}, EM {learner['em_error']:.1%}."
+
+
+def _proof(title: str, proof: Document) -> Table:
+    is_label, best = proof["coverage"] is None, printable(proof["best_source"] or "now gone")
+    errors = {
+        "streamfuse": proof["error"],
+        "plain majority" if is_label else "plain median": proof["median_error"],
+        f"best source, {best}": proof["best_source_error"],
+    }
+    rows = [
+        {"method": method, "error": f"{error:.1%}" if is_label else f"{error:.4g}"}
+        for method, error in errors.items()
+    ]
+    sureness = (
+        f"Mean confidence less accuracy is {proof['overconfidence']:+.2f}."
+        if is_label
+        else f"The 90% interval held {share(proof['coverage'])} of them."
+    )
+    return Table(title, rows, (f"Over the latest {proof['truths']:,} truths. {sureness}",))
 
 
 def _weights(title: str, weights: dict[str, float]) -> Table:

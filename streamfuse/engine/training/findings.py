@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfuse.engine.records import Proof
 from streamfuse.engine.training.casebook import Casebook
 from streamfuse.engine.training.contest import SHARPNESSES
 from streamfuse.sources.records import UNLIKE, USUAL_WAYS
@@ -62,6 +63,8 @@ class Training:
     casebook: Casebook = field(default_factory=Casebook)
     taught_version: int = 0
     """The casebook's, when it was last learned from."""
+    proof: tuple[int, Proof | None] = (0, None)
+    """With the casebook's version that it is of."""
     contest: Contest = field(default_factory=Contest)
     has_paid: bool = False
     """Whether a correction is in use."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.records import Proof
+from streamfuse.engine.training.casebook import Casebook
 from streamfuse.engine.training.teaching import source_ids
 from streamfuse.model.centre import weighted_choices
 from streamfuse.sources.records import NOBODY
-from streamfuse.sources.slimfast.examples import Examples
 
 LEAST_PRESENCE = 0.5
 """The best source must have spoken at this share as many truths as the one that did most often."""
@@ -17,7 +17,9 @@ def _short(figure: float) -> float:
     return float(f"{figure:.4g}")
 
 
-def proof_of(catalog: Catalog, attribute: Attribute, examples: Examples) -> Proof:
+def proof_of(catalog: Catalog, attribute: Attribute, casebook: Casebook) -> Proof | None:
+    if not len(examples := casebook.examples(attribute.kind.name == "label")):
+        return None
     errors = np.abs(examples.errors_of(examples.shown))
     medians = weighted_choices(examples.said, 1.0 * examples.is_live, examples.is_label)
     presence = examples.by_source(1.0 * examples.is_present)

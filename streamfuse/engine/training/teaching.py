@@ -16,7 +16,7 @@ from streamfuse.sources.slimfast.examples import Examples
 from streamfuse.sources.slimfast.optimizer import Contest
 from streamfuse.sources.slimfast.traits import Traits, record_of, traits_of
 
-FRESH_SHARE = 0.05
+FRESH_SHARE = 0.1
 """It learns again once this share of an attribute's truths is new."""
 
 

@@ -169,13 +169,13 @@ class Trainer:
                 learn_from_truths(self._store, self._catalog.attributes[name], training)
 
     def proofs(self) -> list[Proof]:
-        attributes = [self._catalog.attributes[name] for name in self.trainings]
-        examples = [
-            self.trainings[each.name].casebook.examples(each.kind.name == "label") for each in attributes
-        ]
-        return [
-            proof_of(self._catalog, *pair) for pair in zip(attributes, examples, strict=True) if len(pair[1])
-        ]
+        for name, training in self.trainings.items():
+            if training.proof[0] != (casebook := training.casebook).version:
+                training.proof = (
+                    casebook.version,
+                    proof_of(self._catalog, self._catalog.attributes[name], casebook),
+                )
+        return [training.proof[1] for training in self.trainings.values() if training.proof[1]]
 
     def _refit_due(self) -> None:
         table = self._store.attributes[: len(self._catalog.attributes)]

@@ -1,6 +1,6 @@
 """ERM for values that change: from examples, the correction that brings the plain value nearest to the truth.
 
-Corrections of several sizes are each tried on stretches of time that they were not fitted on. The best is used
+Corrections of several sizes are tried on stretches of time that they were not fitted on. The best is used
 as far as it paid there, and its errors there give the intervals and confidences.
 """
 
@@ -75,10 +75,11 @@ def _precisions(examples: Examples, rows: Integers) -> Floats:
     """Of each source, and last of a source that no truth has judged."""
     errors = examples.source_errors[rows]
     errors = errors if examples.is_label else np.minimum(np.abs(errors) / examples.unit[rows, None], 2 * WILD)
-    weights = examples.voice[rows] / LOUDEST
+    # A number that had little voice was old, which says little of its source.
+    weights = 1.0 * examples.is_heard[rows] if examples.is_label else examples.voice[rows] / LOUDEST
     usual = (weights * errors).sum() / max(weights.sum(), 1e-9)
     totals, counts = (examples.by_source(each, rows) for each in (weights * errors, weights))
-    return 1 / (np.append((totals + usual) / (counts + 1), usual) ** 2 + 1e-4)
+    return np.asarray(1 / (np.append((totals + usual) / (counts + 1), usual) ** 2 + 1e-4))
 
 
 def _poll(examples: Examples, precision: Floats) -> Floats:
@@ -86,28 +87,34 @@ def _poll(examples: Examples, precision: Floats) -> Floats:
     return weighted_choices(examples.said, examples.voice * precision[examples.source], examples.is_label)
 
 
+def _usual(sizes: Floats, wild: int) -> float:
+    """Their mean, with so many of the largest, and one more, cut down to the next."""
+    place = max(len(sizes) - wild - 2, 0)
+    return float(np.minimum(sizes, np.partition(sizes, place)[place]).mean()) + 1e-300
+
+
 def _regress(
     terms: Floats, errors: Floats, weights: Floats, entity: Integers, entities: int
 ) -> tuple[Floats, Floats]:
     """Returns the terms' coefficients and the offsets of so many entities, which may be none."""
     sizes = weights @ terms**2 / len(errors) + 1e-300
-    terms, coefficients = terms / np.sqrt(sizes), np.zeros(terms.shape[1])
-    offsets, left = (
-        np.zeros(entities or entity.max() + 1),
-        errors - np.median(errors) * (terms.shape[1] > OFFSET),
-    )
+    columns = np.column_stack([terms / np.sqrt(sizes), errors])
+    left, offsets = errors - np.median(errors) * (terms.shape[1] > OFFSET), np.zeros(entities)
+    cells = (entity[:, None] * columns.shape[1] + np.arange(columns.shape[1])).ravel()
     for _ in range(STEPS):
         misses = np.abs(left) * np.sqrt(weights)
-        kept = 1 / np.maximum(2 * misses / (np.minimum(misses, np.quantile(misses, 0.95)).mean() + 1e-300), 1)
-        weighted = (weights * kept)[:, None] * terms
-        ridge = RIDGE * kept.mean() * np.diag(np.arange(len(sizes)) != OFFSET) + 1e-9 * np.eye(len(sizes))
-        coefficients = np.linalg.solve(weighted.T @ terms + ridge, weighted.T @ (errors - offsets[entity]))
-        left = errors - terms @ coefficients
-        if entities:
-            totals, counts = np.bincount(entity, kept * left, entities), np.bincount(entity, kept, entities)
-            offsets = totals / (counts + ENTITY_RIDGE * kept.mean())
-            left = left - offsets[entity]
-    return coefficients / np.sqrt(sizes), offsets
+        kept = 1 / np.maximum(2 * misses / _usual(misses, len(misses) // 20), 1)
+        weighted, apart = (weights * kept)[:, None] * columns, columns
+        if entities:  # what each entity's offset can explain is taken out of every column
+            totals = np.bincount(cells, (kept[:, None] * columns).ravel(), entities * columns.shape[1])
+            counts = np.bincount(entity, kept, entities) + ENTITY_RIDGE * kept.mean()
+            means = totals.reshape(entities, -1) / counts[:, None]
+            apart = columns - means[entity]
+        products = weighted[:, :-1].T @ apart
+        ridge = np.diag(RIDGE * kept.mean() * (np.arange(len(sizes)) != OFFSET) + 1e-9)
+        fit = np.append(-np.linalg.solve(products[:, :-1] + ridge, products[:, -1]), 1)
+        left, offsets = apart @ fit, means @ fit if entities else offsets
+    return -fit[:-1] / np.sqrt(sizes), offsets
 
 
 class _Numbers:
@@ -116,6 +123,7 @@ class _Numbers:
     def __init__(self, examples: Examples) -> None:
         self._examples, everything = examples, np.arange(len(examples))
         is_heard = examples.is_heard
+        # Halfway between absolute errors, where the largest entities decide, and errors in each one's own unit.
         self.weights = (
             1 / (np.bincount(examples.entity, examples.unit) / np.bincount(examples.entity))[examples.entity]
         )
@@ -191,7 +199,7 @@ def _teach_numbers(examples: Examples, may_correct: bool) -> Taught:
     for fitted_on, tried_on in _folds(len(examples)):
         held_out[:, tried_on] = [added[tried_on] for _, added in numbers.fit(fitted_on)]
     plain = np.abs(examples.error) * np.sqrt(numbers.weights)
-    reach = WILD * float(np.minimum(plain, np.quantile(plain, 0.999, method="lower")).mean()) + 1e-300
+    reach = WILD * _usual(plain, 0)
     gains = plain - np.abs(examples.error - held_out) * np.sqrt(numbers.weights)
     gains = np.maximum(gains, -reach)
     best = int(gains.sum(axis=1).argmax())

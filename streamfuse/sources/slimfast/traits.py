@@ -4,17 +4,23 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfuse.model.constants import OUTLIER_CLIP, RATING_MEMORY, RIGHT_WITHIN
 from streamfuse.sources.means import NORMAL_SIZE
 from streamfuse.sources.slimfast.examples import Examples
 from streamfuse.sources.slimfast.features import Floats, Integers
 
+Flags = NDArray[np.bool_]
+
 LEAST_EXAMPLES = 5
 """Of one source, before they replace the figures that it has from the others."""
+MOST_SOURCES = 128
+"""Those with the most examples. It bounds the cost of a refit."""
+MOSTLY = 0.8
 CLEAR = 2.0
-"""A gain or a delay is given once it is known to within a tenth of 1 or of the gap between truths, by so many
-standard errors."""
+"""A gain or a delay is given once so many standard errors are under 0.1, or a tenth of the gap between
+truths."""
 
 
 class Traits(NamedTuple):
@@ -38,29 +44,60 @@ def _steps(examples: Examples) -> tuple[Floats, Floats]:
 
 def _tamed(values: Floats) -> Floats:
     """So that one wrong truth spoils no figure."""
-    centre, reach = np.median(values), OUTLIER_CLIP * np.quantile(np.abs(values - np.median(values)), 0.8)
+    low, centre, high = np.sort(values)[[len(values) // 5, len(values) // 2, -1 - len(values) // 5]]
+    reach = OUTLIER_CLIP * max(high - centre, centre - low)
     return np.asarray(values.clip(centre - reach, centre + reach))
 
 
-def _of_numbers(errors: Floats, truth: Floats, before: Floats, elapsed: Floats) -> Traits:
+class _Cells(NamedTuple):
+    """What one source said, example by example."""
+
+    said: Floats
+    truth: Floats
+    before: Floats
+    """The truth before, which came `elapsed` seconds earlier."""
+    elapsed: Floats
+    waited: Floats
+    """From that earlier truth until the source began to say this."""
+
+
+def _delay_behind_changes(cells: _Cells, has_moved: Flags, says_before: Flags) -> float:
+    """Truths may mark the very moments of change. A source then still tells of the one before.
+
+    How long it took to tell of that is its delay. NaN if it is not so.
+    """
+    is_behind = has_moved & says_before
+    if has_moved.sum() < LEAST_EXAMPLES or is_behind.sum() < MOSTLY * has_moved.sum():
+        return math.nan
+    return max(float(np.median(cells.waited[is_behind])), 0.0)
+
+
+def _of_numbers(cells: _Cells) -> Traits:
     """A source that is late errs against the truth's slope, by its delay times that."""
-    errors, slope = _tamed(errors), _tamed(np.nan_to_num((truth - before) / elapsed))
-    terms = np.column_stack([_tamed(truth), -slope])
+    errors, step = cells.said - cells.truth, cells.truth - cells.before
+    from_before = np.nan_to_num(cells.said - cells.before)
+    says_before = np.abs(from_before - np.median(from_before)) < np.abs(step) / 4
+    if not math.isnan(delay := _delay_behind_changes(cells, np.abs(step) > 0, says_before)):
+        bias = float(np.median(from_before))
+        return Traits(bias, math.nan, float(np.abs(_tamed(from_before) - bias).mean()) / NORMAL_SIZE, delay)
+    errors = _tamed(errors)
+    terms = np.column_stack([_tamed(cells.truth), -_tamed(np.nan_to_num(step / cells.elapsed))])
     terms, bias = terms - terms.mean(axis=0), float(errors.mean())
     sizes = np.sqrt((terms**2).sum(axis=0))
-    fit = np.linalg.lstsq(terms / sizes.clip(1e-300), errors - bias)[0] / sizes.clip(1e-300)
+    fit = np.linalg.lstsq(terms / sizes.clip(1e-300), errors - bias, rcond=None)[0] / sizes.clip(1e-300)
     noise = float(np.abs(errors - bias - terms @ fit).mean()) / NORMAL_SIZE
-    gap = float(np.median(elapsed[elapsed > 0])) if (elapsed > 0).any() else 0.0
+    gap = float(np.median(np.nan_to_num(cells.elapsed)))
     gain, delay = np.where(CLEAR * noise < sizes * [0.1, 0.1 * gap], fit, math.nan).tolist()
     return Traits(bias, 1 + gain, noise, max(delay, 0.0))
 
 
-def _of_labels(said: Floats, truth: Floats, before: Floats, elapsed: Floats) -> Traits:
+def _of_labels(cells: _Cells) -> Traits:
     """After a change, a source still has the old label for as long as it is late."""
-    changed = (elapsed > 0) & (before != truth)
-    if changed.sum() < 4 * LEAST_EXAMPLES:
-        return Traits()
-    return Traits(delay=float((said == before)[changed].sum() / (1 / elapsed[changed]).sum()))
+    has_moved, says_before = (cells.elapsed > 0) & (cells.before != cells.truth), cells.said == cells.before
+    delay = _delay_behind_changes(cells, has_moved, says_before)
+    if math.isnan(delay) and has_moved.sum() >= 4 * LEAST_EXAMPLES:
+        delay = float(says_before[has_moved].sum() / (1 / cells.elapsed[has_moved]).sum())
+    return Traits(delay=delay)
 
 
 def _cells_by_source(examples: Examples) -> list[tuple[Integers, Integers]]:
@@ -81,13 +118,14 @@ def record_of(examples: Examples) -> Floats:
 
 
 def traits_of(examples: Examples) -> list[Traits]:
-    before, elapsed = _steps(examples)
-    measure, cells = (
-        (_of_labels, examples.said) if examples.is_label else (_of_numbers, examples.source_errors)
-    )
-    return [
-        measure(cells[rows, columns], examples.truth[rows], before[rows], elapsed[rows])
-        if len(rows) >= LEAST_EXAMPLES
-        else Traits()
-        for rows, columns in _cells_by_source(examples)
-    ]
+    (before, elapsed), by_source = _steps(examples), _cells_by_source(examples)
+    said = examples.said if examples.is_label else examples.said + examples.value[:, None]
+    waited = examples.since - (examples.time - elapsed)[:, None]
+    traits, measure = [Traits()] * len(by_source), _of_labels if examples.is_label else _of_numbers
+    for source in sorted(range(len(by_source)), key=lambda each: -len(by_source[each][0]))[:MOST_SOURCES]:
+        rows, _ = cells = by_source[source]
+        if len(rows) >= LEAST_EXAMPLES:
+            traits[source] = measure(
+                _Cells(said[cells], examples.truth[rows], before[rows], elapsed[rows], waited[cells])
+            )
+    return traits
