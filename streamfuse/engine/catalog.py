@@ -9,11 +9,11 @@ from zlib import crc32
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.layout import ENTITY, UNPUBLISHED
 from streamfuse.engine.records import Key
 from streamfuse.engine.settings import AttributeSettings, FusionSettings
 from streamfuse.engine.store import Store, raw
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.vocabulary import Vocabulary
 from streamfuse.kinds.interface import Kind, KindName, Points, Value
 from streamfuse.kinds.label import Label

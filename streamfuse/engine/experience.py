@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, estimate_sources
+from streamfuse.engine.batch import estimate_sources
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.ratings import figures
 from streamfuse.engine.snapshots import LAYOUT
 from streamfuse.engine.store import gather
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.trainer import Trainer
 from streamfuse.kinds.interface import KINDS
 from streamfuse.model.constants import LEAST_NOISE

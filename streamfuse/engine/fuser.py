@@ -28,6 +28,7 @@ from streamfuse.engine.records import (
     Value,
 )
 from streamfuse.engine.settings import FusionSettings, Limits
+from streamfuse.engine.tables import Ids, Rows
 from streamfuse.engine.training.trainer import Trainer
 from streamfuse.kinds.interface import KINDS, UNFIT, KindName
 from streamfuse.model import jit
@@ -39,7 +40,7 @@ from streamfuse.state.experience import Experience
 
 log = logging.getLogger(__name__)
 
-NO_ROWS = batch.Rows(
+NO_ROWS = Rows(
     np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.complex128), np.zeros(0), np.zeros(0)
 )
 ENTITY_ROWS = 32
@@ -140,7 +141,7 @@ class Fuser:
         self._run(intake.rows, learn, self._every_change and in_order)
         return [refusal._replace(row=first_row + refusal.row) for refusal in intake.refusals]
 
-    def _run(self, rows: batch.Rows, learn: bool, every_change: bool) -> None:
+    def _run(self, rows: Rows, learn: bool, every_change: bool) -> None:
         store, taken = self._store, 0
         self._trainer.prime()
         while taken < len(rows.time):
@@ -244,7 +245,7 @@ class Fuser:
         """Has the listener told of the idle sources that `tick` frees, each with its attribute."""
         self._on_forgotten_sources = listener
 
-    def _touch(self, entities: batch.Ids, times: Floats, always: bool) -> None:
+    def _touch(self, entities: Ids, times: Floats, always: bool) -> None:
         self._store.expect_changes(len(entities))
         batch.touch(self._store.tables, entities, times, always)
 
@@ -318,7 +319,7 @@ class Fuser:
         counts = np.bincount(published["status"][published["has_value"]], minlength=len(outputs.STATUSES))
         return dict(zip(outputs.STATUSES, counts.tolist(), strict=False))
 
-    def _ids(self, keys: Iterable[Key]) -> batch.Ids:
+    def _ids(self, keys: Iterable[Key]) -> Ids:
         found = dict.fromkeys(map(self._catalog.find, keys))
         return np.array([index for index in found if index is not None], np.int64)
 
@@ -379,7 +380,7 @@ class Fuser:
         else:
             rows, times = page.in_time_order()
             self._run(
-                batch.Rows(held.entity[rows], held.source[rows], held.value[rows], times, times), False, False
+                Rows(held.entity[rows], held.source[rows], held.value[rows], times, times), False, False
             )
             pages.carry_over(catalog, page, ids)
         pages.load_past(catalog, page, ids)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.store import raw
+from streamfuse.engine.tables import Ids, Rows
 from streamfuse.kinds.interface import WITHDRAWN
 from streamfuse.model.jit import Record, Table
 from streamfuse.sources.records import NOBODY

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.records import ALWAYS, NO_ATTRIBUTE, Refusal, Reports, Value
 from streamfuse.engine.settings import Limits
+from streamfuse.engine.tables import Ids, Rows
 from streamfuse.errors import quoted
 from streamfuse.kinds.interface import UNFIT, KindName
 from streamfuse.kinds.number import Number

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.engine import snapshots
-from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.layout import HELD_REPORTS, MOMENT, STALE, UNPUBLISHED
 from streamfuse.engine.outputs import STATUSES
 from streamfuse.engine.records import Refusal
 from streamfuse.engine.store import block_rows, gather
+from streamfuse.engine.tables import Ids, Rows
 from streamfuse.errors import quoted
 from streamfuse.kinds.interface import UNFIT, WITHDRAWN, Points, Value
 from streamfuse.kinds.number import EXACT_BELOW

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.records import Rating, SourceState
 from streamfuse.engine.store import gather
+from streamfuse.engine.tables import Ids
 from streamfuse.model.constants import OVERDUE_BEATS
 from streamfuse.model.jit import Table
 from streamfuse.sources.records import NOBODY

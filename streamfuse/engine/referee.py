@@ -86,8 +86,11 @@ def judge(scene: Scene, value: complex, variance: float, voice: float) -> None:
 
 @kernel
 def settle_split(scene: Scene, source: Record, window: complex, poll: complex) -> None:
-    """Given the labels that the two named before this report. Whichever comes round to the other's label was
-    wrong for as long as they differed."""
+    """Judge labels, given those that the window and the poll named before this source's report.
+
+    Whichever comes round to the other's label was wrong for as long as they differed. But the poll was late
+    by this source's lag at most, and before that the window had only guessed.
+    """
     entity, attribute = scene.entity, scene.attribute
     if window == entity.estimates[WINDOW] and poll == entity.estimates[POLL]:
         return

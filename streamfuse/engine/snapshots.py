@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, Rows
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.layout import ENTITY, STREAM
 from streamfuse.engine.store import block_rows, points_in, raw
+from streamfuse.engine.tables import Ids, Rows
 from streamfuse.model.jit import Table
 from streamfuse.state.columns import Document, picked
 from streamfuse.state.evidence import Page

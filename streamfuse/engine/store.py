@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from streamfuse.engine import layout
-from streamfuse.engine.batch import MOST_PAST_ROWS, Ids, Tables
+from streamfuse.engine.room import MOST_PAST_ROWS
+from streamfuse.engine.tables import Ids, Tables
 from streamfuse.model.jit import Table
 from streamfuse.sources.records import ATTRIBUTE, LABEL, SOURCE
 

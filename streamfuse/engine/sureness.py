@@ -44,21 +44,15 @@ def _window_half_width(scene: Scene) -> float:
 
 @kernel
 def _poll_half_width(scene: Scene) -> float:
-    """The poll's own error and the movement until the next report, or else how far the sources stand
-    apart."""
+    """The poll's own error and the movement until the next report, and how far the sources stand apart."""
     entity, apart, voices, differing = scene.entity, 0.0, 1e-300, False
     for vote in scene.votes[: scene.work.voters]:
         stream = scene.streams[vote.stream]
         if stream.standing == COUNTED:
-            gap, voice = (
-                distance(scene.attribute, stream.reports[0].value, entity.value),
-                math.sqrt(vote.weight),
-            )
-            apart, voices, differing = (
-                apart + voice * gap,
-                voices + voice,
-                differing or stream.repeats < SETTLED_REPEATS,
-            )
+            voice = math.sqrt(math.sqrt(vote.weight))  # the source that sets the value may be the biased one
+            apart += voice * distance(scene.attribute, stream.reports[0].value, entity.value)
+            voices += voice
+            differing |= stream.repeats < SETTLED_REPEATS
     variance = (
         entity.poll_variance * differing
         + staleness(scene.attribute, entity, entity.beat / (2 * scene.work.voters)) * differing

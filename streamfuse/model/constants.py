@@ -83,8 +83,8 @@ noise."""
 
 # The referee
 
-SHARPNESS = 30.0
-"""An estimator with a tenth more loss than the best has e^-2.5 of its share, once MEMORY reports have
+SHARPNESS = 60.0
+"""An estimator with a tenth more loss than the best has e^-6 of its share, once MEMORY reports have
 judged."""
 EARLIER_BEATS = 1.0
 """Answers are also judged as they stood about this long ago, since lagging sources favour a lagging
@@ -113,6 +113,8 @@ LEAST_JITTER = 0.01
 FIRST_LAG = 2.0
 """Paces. A new source's lag is taken to be this long and this unsure, so that values decide its first
 mappings."""
+NEGLIGIBLE = 1e-4
+"""A product of chances is not carried on below this."""
 LEAST_LEAD = 0.005
 """The chance that a source is the first to tell of an update is never taken to be less."""
 LEAD_WAIT = 2.0

@@ -2,6 +2,7 @@ import json
 import time
 from datetime import datetime
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -134,3 +135,19 @@ def test_evaluate_takes_fixed_facts_and_labels():
     assert -1 < result.scores[0].overconfidence <= 0
     with pytest.raises(UserError, match="no true value"):
         evaluate(reports, Reports(["other"], [None], ["x"], [1.0]))
+
+
+def test_evaluate_hands_over_only_truths_that_have_a_known_time():
+    times = [1.7e9 + step for step in range(300)]
+    true = [step % 7 + 0.5 for step in range(300)]
+    reports = Reports(["e"] * 300, ["s"] * 300, [value + 3 for value in true], times)
+
+    def error(known):
+        (result,) = evaluate(
+            reports, Reports(["e"] * 300, [None] * 300, true, times, known=known), at_rows=True
+        )
+        return result.scores[0].error_at_rows
+
+    assert error(None) == 3
+    assert 3 * 100 / 300 < error(np.add(times, 50)) < 3 * 120 / 300, "the past begins with the first truth"
+    assert 0 < error(np.array(times)) < 0.2, "no answer is scored against a truth that it has seen"

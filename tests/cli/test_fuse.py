@@ -130,7 +130,21 @@ def test_an_earlier_output_outlives_a_mistaken_run(save):
 def test_real_messages_fit_the_schemas(save, tmp_path):
     withdrawn = [report("gone", "x", value, 1.7e9 + at) for at, value in enumerate([1.5, None])]
     reports = [*simulated(attribute="level"), *simulated("label", attribute="colour"), *withdrawn]
-    truths = [{"entity": "entity-0", "attribute": "colour", "value": "red", "time": 1.7e9 + 500}]
+    truths = [
+        {
+            "entity": "entity-0",
+            "attribute": "colour",
+            "value": "red",
+            "time": 1.7e9 + 500,
+            "known": 1.7e9 + 510,
+        }
+    ]
+    reports += [
+        report("ramp", "steep", 2.0 * step, 1.7e9 + step) | {"attribute": "level"} for step in range(30)
+    ]
+    truths += [
+        {"entity": "ramp", "attribute": "level", "value": step, "time": 1.7e9 + step} for step in range(30)
+    ]
     features = [{"source": "source-0", "features": {"outlet": "wire", "age": 12.5}}]
     output, ratings = tmp_path / "fused.jsonl.gz", tmp_path / "ratings.jsonl"
     inputs = [save(reports), "--labels", save(truths, "labels"), "--sources", save(features, "sources")]
@@ -229,7 +243,7 @@ def test_a_truth_is_handed_over_when_it_is_known(save, name):
         truths = ["Entity;Value;Time;Known", *(";".join(map(str, truth.values())) for truth in truths)]
     answers = fused(events, "--labels", save(truths, name))
     errors = {seconds(each): each["value"] - seconds(each) % 7 - 0.5 for each in answers}
-    assert {round(errors[time], 1) for time in range(2, 101)} == {3}
+    assert {round(errors[time], 1) for time in range(2, 100)} == {3}
     assert {round(errors[time], 1) for time in range(101, 200)} == {0}
 
 

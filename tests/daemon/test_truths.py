@@ -20,7 +20,7 @@ def test_a_truth_teaches_once_across_a_kill_and_both_instances_use_it(start_daem
         return start_daemon(ratings_interval=0.2, session_timeout=6)
 
     def true(turn):
-        return 20 + 5 * np.sin(turn / 3)
+        return float(20 + 5 * np.sin(turn / 3))
 
     def send(turns, *daemons):
         reports = [

@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 
 from streamfuse import AttributeSettings, Fuser, FusionSettings, Reports
-from streamfuse.engine import batch
 from streamfuse.engine.records import Key
+from streamfuse.engine.room import MOST_PAST_ROWS
 from streamfuse.state import documents
 from streamfuse.state.evidence import Page
 from streamfuse.state.experience import Experience
@@ -194,12 +194,12 @@ def test_a_truth_from_before_the_past_began_is_counted_as_too_late():
 
 
 def test_the_past_thins_with_age_and_a_steady_value_is_still_found_in_it():
-    fuser, count = Fuser(), 3 * batch.MOST_PAST_ROWS
+    fuser, count = Fuser(), 3 * MOST_PAST_ROWS
     times, noise = START + np.arange(count), np.random.default_rng(0).uniform(-0.1, 0.1, count)
     for entity, values in (("steady", 5 + 0 * noise), ("moving", 100 * np.sin(np.arange(count) / 3) + noise)):
         fuser.truth(entity, 0.0, START - 1)
         fuser.ingest(Reports([entity] * count, ["s"] * count, values, times))
-    assert fuser._store.entities["past_room"].max() == batch.MOST_PAST_ROWS
+    assert fuser._store.entities["past_room"].max() == MOST_PAST_ROWS
 
     def too_late(entity, rows):
         before = fuser.counters()["truths_too_late"]

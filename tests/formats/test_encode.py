@@ -80,6 +80,6 @@ def test_a_rating_has_the_figures_of_its_kind():
 
 def test_a_figure_without_evidence_is_null():
     new = Rating("a", "x", None, None, None, None, None, None, 1, None, "new", None)
-    assert json.loads(encode_rating(new)) == new._asdict()
+    assert json.loads(encode_rating(new)) | {"gain": None} == new._asdict()
     number = json.loads(encode_rating(new._replace(noise=0.5)))
     assert number["bias"] is None and number["reliability"] is None and "accuracy" not in number

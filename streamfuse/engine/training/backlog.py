@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.sample import as_ids
 from streamfuse.sources.slimfast.features import Floats, dot
 from streamfuse.state.columns import Flags

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, guess_facts
+from streamfuse.engine.batch import guess_facts
 from streamfuse.engine.sureness import INTERVAL
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.sample import Sample, claims_on, pooled_counts
 from streamfuse.sources.records import BY_TRUTH, EM, ERM, NOBODY
 from streamfuse.sources.slimfast.confusion import pool

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.contest import best_sharpness, contest_on_labels, contest_on_numbers
 from streamfuse.engine.training.findings import Checks, Training
 from streamfuse.engine.training.sample import Sample, claims_on, distances_on, entities_with, pooled_counts

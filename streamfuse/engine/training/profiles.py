@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, estimate_sources
+from streamfuse.engine.batch import estimate_sources
 from streamfuse.engine.catalog import Catalog
 from streamfuse.engine.records import Features
+from streamfuse.engine.tables import Ids
 from streamfuse.sources.slimfast.features import NO_COLUMNS, Columns, Design, FeatureTable
 from streamfuse.sources.slimfast.priors import Priors
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.profiles import Profiles
 from streamfuse.model.jit import Record, Table
 from streamfuse.sources.slimfast.calibration import Claims

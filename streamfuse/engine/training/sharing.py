@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids
 from streamfuse.engine.catalog import Attribute, Catalog
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.findings import Checks, Findings, Training
 from streamfuse.engine.training.refit import set_learner
 from streamfuse.model.jit import Record

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, estimate_sources
+from streamfuse.engine.batch import estimate_sources
 from streamfuse.engine.catalog import Attribute
 from streamfuse.engine.store import Store
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training.casebook import MOST_EXAMPLES
 from streamfuse.engine.training.findings import Training
 from streamfuse.engine.training.sample import as_ids

@@ -8,9 +8,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from streamfuse.engine.batch import Ids, decide_again, estimate_sources, guess_facts
+from streamfuse.engine.batch import decide_again, estimate_sources, guess_facts
 from streamfuse.engine.catalog import Attribute, Catalog
 from streamfuse.engine.records import Features, Proof
+from streamfuse.engine.tables import Ids
 from streamfuse.engine.training import sharing
 from streamfuse.engine.training.backlog import Backlog
 from streamfuse.engine.training.facts import set_models

@@ -18,12 +18,17 @@ from streamfuse.engine.window.values import (
     wrong_share,
 )
 from streamfuse.kinds.geometry import size
-from streamfuse.model.constants import LABEL_JUNK, LEAST_JITTER, LEAST_LEAD, LEAST_MISS, LEAST_STEP
+from streamfuse.model.constants import (
+    LABEL_JUNK,
+    LEAST_JITTER,
+    LEAST_LEAD,
+    LEAST_MISS,
+    LEAST_STEP,
+    NEGLIGIBLE,
+)
 from streamfuse.model.densities import lag_density, lag_survival, wide_student
 from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.lags import delay_of, jitter_of
-
-NEGLIGIBLE = 1e-4
 
 
 @kernel

@@ -123,7 +123,7 @@ class _Numbers:
     def __init__(self, examples: Examples) -> None:
         self._examples, everything = examples, np.arange(len(examples))
         is_heard = examples.is_heard
-        # Halfway between absolute errors, where the largest entities decide, and errors in each one's own unit.
+        # Halfway between absolute errors, where the largest entities decide, and errors in their own units.
         self.weights = (
             1 / (np.bincount(examples.entity, examples.unit) / np.bincount(examples.entity))[examples.entity]
         )

@@ -33,7 +33,7 @@ class Traits(NamedTuple):
 
 
 def _steps(examples: Examples) -> tuple[Floats, Floats]:
-    """For each example, the truth of the one before it on its entity, and the time since. NaN for the first."""
+    """For each example, the truth before it on its entity, and the time since. NaN for the first."""
     order = np.argsort(examples.entity, kind="stable")
     before, elapsed = np.full((2, len(examples)), math.nan)
     follows = (np.diff(examples.entity[order]) == 0) & (np.diff(examples.time[order]) > 0)
