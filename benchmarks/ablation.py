@@ -1,7 +1,7 @@
 """Switches off each mechanism of the engine in turn, and gives each suite's error over that with all on.
 
-Each needs kernels of its own, so a row takes a minute or two. The real suite needs DATA: a folder for each set,
-with events.jsonl.gz and truth.jsonl.gz. A mechanism that moves no suite by 1% must hold a promise, or go.
+Each needs kernels of its own, so a row takes a minute or two. The real suite needs DATA: a folder for each
+set, with events.jsonl.gz and truth.jsonl.gz. What moves no suite by 1% must hold a promise, or go.
 """
 
 import argparse
@@ -61,9 +61,9 @@ def error_in(world) -> float:
     from tests.engine.world import LABELS
 
     errors = [
-        fused.value != LABELS[int(true)]
+        fused.value != LABELS[true % len(LABELS)]
         if world.kind == "label"
-        else abs(fused.value / world.unit - world.level - true)
+        else abs(fused.value / world.unit - true)
         for report, fused in world.play(start=world.begin)
         for true in [world.path[min(int(report.tick), world.ticks - 1)]]
     ]

@@ -1,4 +1,4 @@
-"""What known truths cost in memory and time, at 100,000 entities. Exits 1 if memory grows by over a quarter."""
+"""What known truths cost in memory and time, at 100,000 entities. Exits 1 if memory grows by a quarter."""
 
 import time
 from concurrent.futures import ProcessPoolExecutor
