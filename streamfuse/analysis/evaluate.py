@@ -133,7 +133,7 @@ class Judge:
 
 
 def _handed_and_scored(truth: Reports, attribute: str) -> tuple[Reports, Reports]:
-    """No answer may be scored against a truth that it has seen."""
+    """The answer at a truth's own time must not have seen that truth."""
     known = np.full(len(truth), math.nan) if truth.known is None else truth.known
     handed = select(truth, np.flatnonzero(~np.isnan(known)))
     handed.source, handed.attribute = [None] * len(handed), [attribute] * len(handed)

@@ -10,7 +10,7 @@ from streamfuse.engine.facts.tally import tally
 from streamfuse.engine.hold import is_duplicate
 from streamfuse.engine.layout import UNPUBLISHED, Scene, Scratch
 from streamfuse.engine.referee import share_out
-from streamfuse.engine.room import FIRST_STREAMS, grow_past, lacks_room, stream_of
+from streamfuse.engine.room import FIRST_STREAMS, fit_past, lacks_room, stream_of
 from streamfuse.engine.tables import Ids, Rows, Tables, scene_of
 from streamfuse.engine.take import take
 from streamfuse.engine.truths import close_moment, take_truth
@@ -78,7 +78,7 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
     )
     attribute.has_truths |= source.is_truth and not attribute.is_static
     if attribute.has_truths:
-        grow_past(tables, entity)
+        fit_past(tables, entity)
     scene = scene_of(tables, scratch, entity)
     stream, has_value = scene.streams[index], not math.isnan(value.real)
     ledger.open_time, ledger.newest_time = rows.known[row], max(ledger.newest_time, stamp)
@@ -86,10 +86,13 @@ def _take_row(tables: Tables, scratch: Scratch, rows: Rows, row: int, learning: 
     if attribute.is_label and has_value:
         value = with_meaning(scene, value)
     is_changing_truth = source.is_truth and not attribute.is_static
-    if is_duplicate(stream, stamp, value) and (has_value or not is_changing_truth):
+    # An older truth may have been corrected since it was held, and may now be put back.
+    if is_duplicate(stream, stamp, value) and (
+        not is_changing_truth or (has_value and stamp == stream.heard)
+    ):
         ledger.duplicates += 1
         return
-    source.reports += learning
+    source.reports += learning and (has_value or not is_changing_truth)
     entity.has_fraction |= has_value and value.real != round(value.real, 0) and not source.is_shadow
     if is_changing_truth:
         if take_truth(scene, tables.examples, rows.entity[row], stamp, value, learning):
@@ -132,8 +135,8 @@ def take_rows(
             _look_ahead(tables, rows.entity, row, len(rows.time))
             _take_row(tables, scratch, rows, row, learning)
             attribute = tables.attributes[entity.attribute]
-            if attribute.reports >= attribute.refit_at or attribute.truths_to_refit <= 0:
-                ledger.is_refit_due = True
+            ledger.is_refit_due |= attribute.reports >= attribute.refit_at or attribute.truths_to_refit <= 0
+            if ledger.is_refit_due:
                 return row + 1
     return len(rows.time)
 

@@ -13,6 +13,7 @@ from streamfuse.model.jit import Record, kernel
 from streamfuse.sources.records import AGE_STEPS, LEAST_AGE, NOBODY
 
 MOMENT_ROWS = MOMENT_SOURCES // ROW_SOURCES
+MOST_SPACING = 1e9
 KEPT_SHARE = 0.75
 """Of an entity's room, after thinning."""
 
@@ -76,6 +77,8 @@ def remember(scene: Scene) -> None:
         while entity.past_length > KEPT_SHARE * entity.past_room:
             _thin(scene, spacing)
             spacing *= 1.5
+            if spacing > MOST_SPACING:  # the oldest moment alone is too large
+                entity.past_length = 0
     was_known, entity.is_known = entity.is_known, False  # a truth must not be set against itself
     read_answer(scene, answer)
     entity.is_known, moment, count, index = was_known, _begin_row(scene, answer), 0, entity.newest
@@ -95,7 +98,7 @@ def remember(scene: Scene) -> None:
 
 @kernel
 def recall(scene: Scene, time: float) -> int:
-    """The first row of the moment that stood at this time. NOBODY if it is gone, or too blurred to tell."""
+    """The first row of the moment that stood at this time. NOBODY if it is gone, blurred or stale."""
     past, low, high = scene.past, 0, scene.entity.past_length
     while low < high:
         middle = (low + high) // 2
@@ -105,5 +108,6 @@ def recall(scene: Scene, time: float) -> int:
     row = low - 1
     while row and past[row - 1].time == past[row].time:
         row -= 1
-    tolerance = 0.0 if scene.attribute.is_label else past[row].unit
-    return row if time - past[row].time < past[row].exact_for or past[row].blur <= tolerance else NOBODY
+    if time - past[row].time < past[row].exact_for:
+        return row if time - past[row].time <= scene.entity.patience else NOBODY
+    return row if past[row].blur <= (0.0 if scene.attribute.is_label else past[row].unit) else NOBODY

@@ -27,9 +27,12 @@ def _grow(tables: Tables, entity: Record) -> None:
 
 
 @kernel
-def grow_past(tables: Tables, entity: Record) -> None:
-    """Once it is full, and as far as the entity's even share of all rows allows."""
+def fit_past(tables: Tables, entity: Record) -> None:
+    """It grows when full, up to an even share of all rows. Beyond that it shrinks as it is thinned."""
     ledger, rows = tables.ledger[0], rows_needed(entity)
+    fair = max(PAST_ROWS // max(ledger.pasts, 1), LEAST_MOMENTS * rows, entity.past_length)
+    if entity.past_room > fair:
+        ledger.past_rooms, entity.past_room = ledger.past_rooms - (entity.past_room - fair), fair
     if entity.past_length + rows <= entity.past_room >= LEAST_MOMENTS * rows:
         return
     ledger.pasts += entity.past_room == 0

@@ -14,7 +14,6 @@ from streamfuse.sources.records import NOBODY
 def _new_example(scene: Scene, examples: Table, entity: int, stamp: float) -> Record:
     example, scene.ledger.examples = examples[scene.ledger.examples], scene.ledger.examples + 1
     example.entity, example.stamp, example.truth, example.count = entity, stamp, math.nan, 0
-    scene.attribute.truths_to_refit -= 1
     return example
 
 
@@ -26,6 +25,7 @@ def _set_against_past(scene: Scene, examples: Table, entity: int, stamp: float, 
     if first == NOBODY:
         return False
     moment, example = scene.past[first], _new_example(scene, examples, entity, stamp)
+    scene.attribute.truths_to_refit -= 1
     example.time, example.truth = (
         moment.time,
         fingerprint(scene, truth) if scene.attribute.is_label else truth.real,
@@ -59,7 +59,7 @@ def close_moment(scene: Scene, examples: Table, entity: int, next_time: float, l
 @kernel
 def _withdraw(truths: Record, stamp: float) -> None:
     """Let go of the held truths up to this time or, without one, of all."""
-    while truths.held and (stamp == -math.inf or truths.reports[truths.held - 1].time <= stamp):
+    while truths.held and (stamp == -math.inf or -math.inf < truths.reports[truths.held - 1].time <= stamp):
         truths.held -= 1
     if not truths.held:
         truths.standing = WITHDRAWN
@@ -79,7 +79,7 @@ def take_truth(
         _withdraw(truths, stamp)
         if learning:
             _new_example(scene, examples, entity, stamp)
-            scene.attribute.truths_to_refit = 0
+            scene.ledger.is_refit_due = True  # if it turns out to withdraw an example
         was_known, record.is_known = record.is_known, record.is_known and truths.held > 0
         return bool(was_known != record.is_known)
     is_current = stamp == -math.inf or stamp >= record.time
@@ -90,7 +90,9 @@ def take_truth(
         scene.ledger.truths_too_late += not (is_set or is_current)
     if (is_current and stamp < truths.reports[0].until) or stamp == -math.inf:  # those held are of the future
         _withdraw(truths, -math.inf)
-    elif stamp < truths.reports[0].until:
+    elif stamp < truths.reports[0].until or (
+        record.is_known and truths.heard == -math.inf and not is_current
+    ):
         return False
     hold_newest(scene, record.truth, stamp, value)
     was_known = record.is_known

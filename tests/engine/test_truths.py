@@ -6,7 +6,7 @@ from pytest import approx
 
 from streamfuse import AttributeSettings, Fuser, FusionSettings, Reports
 from streamfuse.engine.records import Key
-from streamfuse.engine.room import MOST_PAST_ROWS
+from streamfuse.engine.room import MOST_PAST_ROWS, PAST_ROWS
 from streamfuse.state import documents
 from streamfuse.state.evidence import Page
 from streamfuse.state.experience import Experience
@@ -272,3 +272,62 @@ def test_the_setting_em_leaves_the_value_alone():
     error, coverage = Site(1).play(Fuser(FusionSettings(AttributeSettings(learner="em"))), 5)
     assert error == approx(3, abs=0.1)
     assert coverage > 0.8
+
+
+def test_blanks_from_a_reference_that_is_down_undo_nothing():
+    site, fuser = Site(1), Fuser(FusionSettings(AttributeSettings(reference_sources=("lab",))))
+    site.play(fuser, 5, range(100))
+    before = fuser.get("e0"), fuser.proofs()
+    send(fuser, [("e0", "lab", "NA", site.time(99) + 1 + blank) for blank in range(3000)])
+    fuser.revisit()
+    assert (fuser.get("e0").value, fuser.proofs()) == (approx(before[0].value, abs=0.1), before[1])
+
+
+def test_a_truth_can_be_corrected_and_put_back():
+    site, fuser = Site(1), Fuser()
+    site.play(fuser, 0, range(10))
+    before = fuser.proofs()
+    assert fuser.truth("e0", 99.0, site.time(6)) and fuser.proofs() != before
+    send(fuser, site.truths(6))
+    assert fuser.proofs() == before
+
+
+def test_a_truth_without_a_time_outlasts_late_ones():
+    site, fuser = Site(1), Fuser()
+    site.play(fuser, ticks=range(10))
+    fuser.truth("e0", 7.0)
+    assert [fuser.truth("e0", value, site.time(3)).value for value in (1.0, None)] == [7, 7]
+
+
+def test_a_truth_from_an_outage_of_all_sources_teaches_nothing():
+    site, fuser = Site(1), Fuser()
+    site.play(fuser, 0, [*range(10), 300])
+    before = fuser.proofs()
+    send(fuser, site.truths(150))
+    assert (fuser.proofs(), fuser.counters()["truths_too_late"]) == (before, 1)
+
+
+def test_entities_that_come_later_get_their_share_of_the_past():
+    fuser = Fuser(FusionSettings(AttributeSettings(reference_sources=("lab",))))
+
+    def play(entities, turns):
+        times = np.repeat(START + np.array(turns), entities)
+        fuser.ingest(
+            Reports([f"e{n}" for n in range(entities)] * len(turns), ["s"] * len(times), 0 * times, times)
+        )
+        return fuser._store.entities["past_room"][:entities].astype(int)
+
+    assert play(50, range(16_500)).sum() > 0.95 * PAST_ROWS
+    rooms = play(2_000, range(16_500, 16_800))
+    assert 256 <= rooms.min() <= rooms.max() <= PAST_ROWS // 2_000
+
+
+def test_a_truth_that_a_peer_has_withdrawn_teaches_no_more():
+    site, first, second = Site(1), Fuser(), Fuser()
+    site.play(first, 5, range(100))
+    second.load(first.dump([Key("e0")]))
+    second.set_peers([first.experience()])
+    second.truth("e0", None)
+    second.report("e0", "s0", 20.0, site.time(100))
+    first.set_peers([second.experience()])
+    assert first.proofs() == second.proofs() == []

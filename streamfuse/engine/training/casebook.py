@@ -35,24 +35,30 @@ class Casebook:
         self.version = 0
         """Rises with every change."""
 
-    def add(self, entities: list[str], examples: Table) -> None:
-        """One without a truth withdraws that of its time or, if it has no time, all of its entity's."""
-        stamps, truths = examples["stamp"].tolist(), examples["truth"].tolist()
+    def add(self, entities: list[str], examples: Table) -> bool:
+        """One without a truth withdraws that of its time or, if it has no time, all of its entity's.
+
+        Returns whether any was withdrawn.
+        """
+        stamps, truths, has_withdrawn = examples["stamp"].tolist(), examples["truth"].tolist(), False
         for entity, stamp, truth, row in zip(entities, stamps, truths, raw(examples).tolist(), strict=True):
             if not math.isnan(truth):
-                self.own[entity, stamp] = row
-            elif stamp > -math.inf:
-                self.own[entity, stamp] = None
-            else:
-                self.own |= {key: None for key in (*self.own, *self.peers) if key[0] == entity}
-        self.version += 1
+                self.own[entity, stamp], self.version = row, self.version + 1
+                continue
+            keys = [(entity, stamp)] if stamp > -math.inf else [*self.own, *self.peers]
+            for key in keys:
+                if key[0] == entity and self.own.get(key, self.peers.get(key)):
+                    self.own[key], self.version, has_withdrawn = None, self.version + 1, True
+        return has_withdrawn
 
     def trim(self) -> None:
         self.own = _latest(self.own)
 
     def examples(self, is_label: bool, pooled: bool = True) -> Examples:
         cases = _latest(self.peers | self.own if pooled else self.own)
-        standing = {key: row for key, row in sorted(cases.items(), key=lambda case: case[0]) if row}
+        ordered = sorted(cases.items(), key=lambda case: case[0])
+        # Its entity may have moved to a peer, where the truth was then withdrawn.
+        standing = {key: row for key, row in ordered if row and self.peers.get(key, row)}
         return Examples(_table(list(standing.values())), [entity for entity, _ in standing], is_label)
 
     def document(self) -> Document:

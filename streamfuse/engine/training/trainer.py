@@ -155,7 +155,8 @@ class Trainer:
         for index in set(attributes.tolist()):
             its = examples[attributes == index]
             casebook = self.trainings[self._catalog.attribute_names[index]].casebook
-            casebook.add(picked(self._catalog.entity_names, its["entity"]), its)
+            if casebook.add(picked(self._catalog.entity_names, its["entity"]), its):
+                self._store.attributes["truths_to_refit"][index] = 0
 
     def drop_examples(self, name: str) -> None:
         """The attribute's kind has changed."""
