@@ -32,11 +32,15 @@ def figures(catalog: Catalog, sources: Table) -> dict[str, Floats]:
     attributes, facts = catalog.store.attributes, sources["facts"]
     is_label, is_static = (attributes[name][sources["attribute"]] for name in ("is_label", "is_static"))
     is_rated = _has_evidence(sources["agreed"]["right"]) | _has_evidence(sources["judged"]["right"])
-    is_foreseen = sources["has_features"] & (sources["lateness"]["prior"] > 0)
+    is_foreseen = sources["has_features"] & (sources["lag"]["prior"] > 0)
     is_rated |= sources["has_features"]  # by the regression, which rests on other sources' records
     fact_scale = np.exp(attributes["facts"]["log_scale"][sources["attribute"]])
     sound = np.where(is_static, facts["right"], 1 - sources["wrong"]["value"])
-    lag = np.where(is_foreseen, sources["lateness"]["value"], _learned(sources["lateness"]))
+    lag = np.where(
+        is_foreseen & (sources["lateness"]["weight"] == 0),
+        sources["lag"]["value"],
+        _learned(sources["lateness"]),
+    )
 
     def taught(name: str, otherwise: Floats) -> Floats:
         return np.where(np.isnan(sources["taught"][name]), otherwise, sources["taught"][name])

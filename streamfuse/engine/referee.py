@@ -7,10 +7,10 @@ from streamfuse.kinds.geometry import distance, moved, offset
 from streamfuse.model.centre import lower_median
 from streamfuse.model.constants import (
     EARLIER_BEATS,
+    LEAST_PROBES,
     MEMORY,
     OUTLIER_CLIP,
     PRECISION,
-    SETTLED_LAG,
     SHARPNESS,
 )
 from streamfuse.model.jit import Record, kernel
@@ -96,7 +96,7 @@ def settle_split(scene: Scene, source: Record, window: complex, poll: complex) -
         return
     lasted, entity.split_at = entity.time - entity.split_at, entity.time
     window_yields, poll_yields = entity.estimates[WINDOW] == poll, entity.estimates[POLL] == window
-    if window != poll and window_yields != poll_yields and entity.beat and source.lag.samples > SETTLED_LAG:
+    if window != poll and window_yields != poll_yields and entity.beat and source.lag.samples > LEAST_PROBES:
         lasted = min(max(lasted, 0.0), OUTLIER_CLIP * entity.beat)
         lag = max(source.lag.value - entity.least_delay, 0.0)
         late = min(lasted, lag) * poll_yields

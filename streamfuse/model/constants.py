@@ -121,10 +121,6 @@ LEAD_WAIT = 2.0
 """First reports wait this many times as long as exponential lags would have it: the quickest often miss."""
 LAG_ANCHOR = 0.3
 """Of the quickest source's delay, which each lesson takes off. Nothing else says where lags start from."""
-MOST_ANCHOR = 0.1
-"""Of a source's jitter. A harder pull drags a quick learner away from the updates that it tells of."""
-SETTLED_LAG = 100.0
-"""Samples. Before so many, a lag is still too near its first guess to excuse a late poll."""
 PROBED_LAGS = (0.0, 0.3, 0.7, 1.2, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0)
 """Paces, up to the window's length."""
 LEAST_PROBES = 20

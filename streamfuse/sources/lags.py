@@ -8,7 +8,6 @@ from streamfuse.model.constants import (
     LEAST_JITTER,
     LEAST_LEAD,
     LEAST_PROBES,
-    MOST_ANCHOR,
     OUTLIER_CLIP,
     PROBED_LAGS,
 )
@@ -42,8 +41,11 @@ def learn_lag(source: Record, entity: Record, lag: float, doubt: float) -> None:
     jitter, surprise = jitter_of(source, entity.pace), lag - source.lag.value
     reach = OUTLIER_CLIP * math.sqrt(jitter * jitter + doubt)
     weight = min(max(entity.pace, jitter) ** 2 / doubt, 1.0)
-    pull = min(max(LAG_ANCHOR * entity.least_delay, -MOST_ANCHOR * jitter), MOST_ANCHOR * jitter)
-    learn(source.lag, source.lag.value + min(max(surprise, -reach), reach) - pull, weight)
+    learn(
+        source.lag,
+        source.lag.value + min(max(surprise, -reach), reach) - LAG_ANCHOR * entity.least_delay,
+        weight,
+    )
     learn_deviation(source.jitter, jitter, surprise, doubt)
 
 

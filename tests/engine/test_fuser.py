@@ -26,7 +26,7 @@ def test_noise_misses_and_lags_are_learned(seed):
         rating.source: rating for rating in fused_from(world.reports.rows_from(0, before_the_end)).ratings()
     }
     for source in world.sources:
-        assert ratings[source.name].noise == approx(source.noise, rel=0.25 if source.lag < 30 else 2)
+        assert ratings[source.name].noise == approx(source.noise, rel=0.25 if source.lag < 30 else 1)
         assert ratings[source.name].miss_rate == approx(source.miss, abs=0.2)
     lags = [(source.lag, ratings[source.name].lag_seconds) for source in world.sources]
     assert np.corrcoef(np.log(lags).T)[0, 1] > 0.95

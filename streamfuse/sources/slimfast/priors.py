@@ -52,8 +52,7 @@ class Priors(NamedTuple):
             ("miss", sources["miss"], logistic),
             ("noise", sources["noise"], np.exp),
             ("lag", sources["lag"], np.exp),
-            ("lateness", sources["jitter"], np.exp),
-            ("lateness", sources["lateness"], np.exp),
+            ("lag", sources["jitter"], np.exp),
             ("variance", sources["log_variance"], np.positive),
         ):
             if name in scores:
@@ -88,10 +87,9 @@ def fit_priors(sources: Table, ids: Integers, design: Design, learner: int) -> d
     rates = {name: totals_of(sources[name], ids) for name in ("wrong", "miss")}
     rates["right"] = Totals(sources["reliability"][ids] * right, right)
     fits = {name: fit_accuracy(design, rate, 0.5) for name, rate in rates.items() if rate.weight.any()}
-    lags, lateness = (totals_of(sources[name], ids) for name in ("lag", "lateness"))
+    lags = totals_of(sources["lag"], ids)
     for name, totals, least in (
         ("lag", lags, 0.01 * np.abs(lags.mean()).mean()),
-        ("lateness", lateness, 0.01 * np.abs(lateness.mean()).mean()),
         ("noise", totals_of(sources["noise"], ids).plus(evidence("square")), LEAST_NOISE),
         ("variance", Totals(sources["variance"][ids] * variances.weight, variances.weight), 1e-9),
     ):
