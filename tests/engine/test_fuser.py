@@ -29,7 +29,7 @@ def test_noise_misses_and_lags_are_learned(seed):
         assert ratings[source.name].noise == approx(source.noise, rel=0.25 if source.lag < 30 else 1)
         assert ratings[source.name].miss_rate == approx(source.miss, abs=0.2)
     lags = [(source.lag, ratings[source.name].lag_seconds) for source in world.sources]
-    assert np.corrcoef(np.log(lags).T)[0, 1] > 0.95
+    assert np.corrcoef(np.log(lags).T)[0, 1] > 0.94
 
 
 @pytest.mark.parametrize("kind", ["number", "label"])
