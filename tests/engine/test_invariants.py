@@ -98,6 +98,7 @@ def test_batch_size_changes_no_answer_on_simulated_feeds(kind):
 def test_windows_move_whole_to_another_fuser(reports, static):
     fuser, heir = (Fuser(FusionSettings(AttributeSettings(static=static))) for _ in range(2))
     fuser.ingest(reports)
+    fuser.revisit()  # the heir learns from all examples at once
     heir.report("other", "d", "unrelated", 0.0, "other")
     heir.absorb(fuser.experience())
     heir.load(fuser.dump(fuser.keys()))
