@@ -24,14 +24,17 @@ def first(used, unused):
 
 
 def test_a_kernel_is_built_only_as_a_private_part_of_its_entry():
-    def call(used, unused):
-        return first(used, unused) + 1
+    @jit.kernel
+    def first(used, unused):
+        return used[0]
 
-    entry = jit.entry(call)
+    namespace = {"first": first}  # a function without a file is never cached, so it is really compiled
+    exec("def call(used, unused): return first(used, unused) + 1", namespace)
+    entry = jit.entry(namespace["call"])
     assert entry(np.ones(1), np.ones(1)) == 2
     library = entry.overloads[entry.signatures[0]].library
     assert not [each.name for each in library.get_defined_functions() if "first" in each.name]
-    assert first.overloads[first.signatures[0]].library.get_pointer_to_function("any") == 0
+    assert [each.library.get_pointer_to_function("any") for each in first.overloads.values()] == [0]
 
 
 def test_a_kernel_can_be_called_from_python_and_counts_no_references():
